@@ -1,0 +1,57 @@
+"""Every error that a user can meet. A message says what is wrong and what to do."""
+
+
+class BranchlineError(Exception):
+    """The root. `status` is the HTTP status, from which gRPC codes and the client's errors follow."""
+
+    status = 500
+
+
+class InvalidInput(BranchlineError, ValueError):
+    """The data, file or option cannot be used as it is."""
+
+    status = 400
+
+
+class Unauthenticated(BranchlineError):
+    """The token is missing or unknown."""
+
+    status = 401
+
+
+class Forbidden(BranchlineError):
+    """The token's role may not make this call."""
+
+    status = 403
+
+
+class NotFound(BranchlineError):
+    """Nothing has this name."""
+
+    status = 404
+
+
+class Conflict(BranchlineError):
+    """The request is sound, but the cluster as it stands cannot meet it."""
+
+    status = 409
+
+
+class TooLarge(BranchlineError):
+    """A stated limit of size was passed."""
+
+    status = 413
+
+
+class Unavailable(BranchlineError):
+    """Something is out of reach for now; the same call may work later."""
+
+    status = 503
+
+
+_BY_STATUS = {kind.status: kind for kind in BranchlineError.__subclasses__()}
+
+
+def from_status(status: int, message: str) -> BranchlineError:
+    """Rebuild the error that another process reported."""
+    return _BY_STATUS.get(status, BranchlineError)(message)
