@@ -1,0 +1,154 @@
+"""What a bundle says about itself. The hash of these bytes is the bundle's version."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from branchline.errors import InvalidInput
+from branchline.sizes import MB
+from branchline.tables import Recipe
+from branchline.tensors import Datatype
+
+FORMAT = 1
+MAX_MANIFEST_BYTES = 32 * MB
+MAX_BRANCHES = 64
+
+Bytes = Annotated[int, Field(ge=0, lt=2**48)]
+Milliseconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Blob(_Frozen):
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    size: Bytes
+
+
+class TensorSpec(_Frozen):
+    """An axis is a size, a name (axes of one name are equal) or None (free).
+
+    `shape` is None when the model does not state the rank.
+    """
+
+    name: str
+    datatype: Datatype
+    shape: list[int | str | None] | None
+
+
+class Branch(_Frozen):
+    """One piece of the model. Its figures are for the profiled request, on one thread."""
+
+    graph: Blob
+    weights: list[Blob]  # the graph's side files, each named by its hash
+    outputs: list[str]  # every tensor that crosses the next cut, also those that only pass by
+    time_ms: Milliseconds
+    weight_bytes: Bytes
+    work_bytes: Bytes  # the most that its tensors occupy at one moment
+    output_bytes: Bytes
+
+
+class TensorInput(_Frozen):
+    """Callers send the model's own tensors."""
+
+    kind: Literal["tensor"] = "tensor"
+
+
+class TableInput(_Frozen):
+    """Callers send rows with named columns."""
+
+    kind: Literal["table"] = "table"
+    recipe: Recipe
+
+
+class ImageInput(_Frozen):
+    """Callers send pictures. The model gets `(pixel / 255 - mean) / std` for each channel."""
+
+    kind: Literal["image"] = "image"
+    height: Annotated[int, Field(gt=0, le=8192)]
+    width: Annotated[int, Field(gt=0, le=8192)]
+    # Scale the shorter side to this and crop the centre; with None, stretch the whole picture.
+    shorter_side: Annotated[int, Field(gt=0, le=16384)] | None = None
+    resample: Literal["bilinear", "bicubic"] = "bilinear"
+    channels_last: bool = False
+    mean: list[float]  # one value for grey, three for colour
+    std: list[Annotated[float, Field(gt=0)]]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean):
+            raise ValueError("mean and std need one value each for grey, or three for colour")
+        if self.shorter_side is not None and self.shorter_side < max(self.height, self.width):
+            raise ValueError("shorter_side is smaller than the crop")
+        return self
+
+
+class TensorOutput(_Frozen):
+    """A prediction is a row of the model's own output."""
+
+    kind: Literal["tensor"] = "tensor"
+
+
+class ClassOutput(_Frozen):
+    """A prediction is the best of one score for each label."""
+
+    kind: Literal["classes"] = "classes"
+    tensor: str  # the output that holds the scores: [rows, labels]
+    labels: Annotated[list[str], Field(min_length=2)]
+    scores: Literal["logits", "probabilities"]
+
+
+class Manifest(_Frozen):
+    format: Literal[1] = 1
+    inputs: Annotated[list[TensorSpec], Field(min_length=1)]
+    outputs: Annotated[list[TensorSpec], Field(min_length=1)]
+    branches: Annotated[list[Branch], Field(min_length=1, max_length=MAX_BRANCHES)]
+    input: Annotated[TensorInput | TableInput | ImageInput, Field(discriminator="kind")]
+    output: Annotated[TensorOutput | ClassOutput, Field(discriminator="kind")]
+    # Axis 0 of every input and output is a free number of rows, and no row affects another.
+    # Only then may requests be batched together, or a large one be run in parts.
+    row_wise: bool
+    input_bytes: Bytes  # the profiled request: one row if row-wise, else the smallest that runs
+    gflops: Annotated[float, Field(gt=0)]  # `measure_gflops` where the branches were timed
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [spec.name for spec in self.outputs]
+        if self.branches[-1].outputs != names:
+            raise ValueError("the last branch must give the model's outputs")
+        if isinstance(self.output, ClassOutput) and self.output.tensor not in names:
+            raise ValueError(f"the scores, {self.output.tensor!r}, are no output of the model")
+        if not isinstance(self.input, TensorInput) and len(self.inputs) != 1:
+            raise ValueError(f"{self.input.kind} input needs a model with one input")
+        return self
+
+    def blobs(self, first: int = 0, last: int = MAX_BRANCHES) -> list[Blob]:
+        """The files that branches `first` to `last` need, each once."""
+        branches = self.branches[first : last + 1]
+        return list(dict.fromkeys(blob for b in branches for blob in (b.graph, *b.weights)))
+
+    def crossing(self, cut: int) -> list[str]:
+        """The tensors that enter branch `cut`."""
+        return self.branches[cut - 1].outputs if cut else [spec.name for spec in self.inputs]
+
+
+def version_of(manifest_bytes: bytes) -> str:
+    return hashlib.sha256(manifest_bytes).hexdigest()
+
+
+def parse_manifest(data: bytes) -> Manifest:
+    try:
+        fields = orjson.loads(data)
+        found = fields.get("format") if isinstance(fields, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise InvalidInput(f"the bundle has format {found}; upgrade Branchline to open it")
+        return Manifest.model_validate(fields)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput(f"the bundle's manifest is not JSON: {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top"
+        raise InvalidInput(f"the bundle's manifest is wrong at {where}: {first['msg']}") from error

@@ -1,0 +1,94 @@
+"""Running branches with ONNX Runtime, and measuring how fast this machine does so."""
+
+import time
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import helper, numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_state
+
+from branchline.bundle.blobs import BlobStore
+from branchline.bundle.graphs import join_branches
+from branchline.bundle.manifest import Manifest
+from branchline.errors import InvalidInput
+from branchline.tensors import Tensors
+
+# ONNX Runtime's errors have no common root.
+ORT_ERRORS: tuple[type[Exception], ...] = (
+    RuntimeError,
+    *(
+        kind
+        for kind in vars(ort_state).values()
+        if isinstance(kind, type) and issubclass(kind, Exception)
+    ),
+)
+
+
+def session_options(threads: int) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads  # the default ignores a container's CPU quota
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # spin within a run only
+    options.enable_cpu_mem_arena = False  # an arena keeps the memory of its largest request
+    options.log_severity_level = 4  # failures are raised, and need not be printed too
+    return options
+
+
+class Segment:
+    """Consecutive branches of one bundle, loaded as one graph."""
+
+    def __init__(
+        self, manifest: Manifest, blobs: BlobStore, first: int, last: int, threads: int = 1
+    ) -> None:
+        model = join_branches(manifest, blobs, first, last)
+        self._inputs = [value.name for value in model.graph.input]
+        self._outputs = [value.name for value in model.graph.output]
+        self._passing = [n for n in manifest.branches[last].outputs if n not in self._outputs]
+        missing = {*self._inputs, *self._passing} - {*manifest.crossing(first)}
+        if missing:
+            raise InvalidInput(f"branch {first} needs {min(missing)!r}, which nothing gives it")
+        options = session_options(threads)
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(blobs.folder)
+        )
+        try:
+            self._session = ort.InferenceSession(
+                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except ORT_ERRORS as error:
+            raise InvalidInput(f"branches {first} to {last} will not load: {error}") from error
+
+    def run(self, tensors: Tensors) -> Tensors:
+        """From the tensors that cross the cut before the segment to those that cross after it."""
+        feed = {name: tensors[name] for name in self._inputs}
+        try:
+            results = dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
+        except ORT_ERRORS as error:
+            raise InvalidInput(f"the model cannot run on this input: {error}") from error
+        for name in self._passing:
+            results[name] = tensors[name]
+        return results
+
+
+def measure_gflops(seconds: float = 0.1) -> float:
+    """One thread's speed at a convolution. The best run counts, so other work hardly disturbs it."""
+    channels, side = 64, 16
+    shape = [1, channels, side, side]
+    graph = helper.make_graph(
+        [helper.make_node("Conv", ["x", "w"], ["y"], pads=[1, 1, 1, 1])],
+        "speed",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, shape)],
+        [numpy_helper.from_array(np.ones((channels, channels, 3, 3), np.float32), "w")],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    session = ort.InferenceSession(
+        model.SerializeToString(), session_options(1), providers=["CPUExecutionProvider"]
+    )
+    feed = {"x": np.ones(shape, np.float32)}
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < 5:
+        session.run(None, feed)
+        times.append(time.perf_counter() - start)
+    return 2 * 9 * channels**2 * side**2 / min(times) / 1e9
