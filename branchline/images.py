@@ -57,9 +57,6 @@ def _decode(data: bytes, mode: str, max_pixels: int) -> Image.Image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey, not scale it
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:  # what lies under transparent pixels is arbitrary
-            layer, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
-            image.paste(layer, mask=layer)
         return image if image.mode == mode else image.convert(mode)
     except Image.DecompressionBombError as error:
         raise too_large from error
