@@ -1,0 +1,18 @@
+"""Clustering. The estimators load on first use, because scikit-learn takes a second to import."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from branchline.cluster._grid_estimator import GridDBSCAN
+    from branchline.cluster._region_estimator import RegionDBSCAN
+
+__all__ = ["GridDBSCAN", "RegionDBSCAN"]
+
+_MODULES = {"GridDBSCAN": "_grid_estimator", "RegionDBSCAN": "_region_estimator"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

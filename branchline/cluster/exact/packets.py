@@ -1,0 +1,163 @@
+"""Searching a tree for a packet of `LANES` nearby points at once, one in each SIMD lane.
+
+A set of lanes is a bit mask. Two points are neighbours when their squared differences, added
+in float64 from the first column to the last, come to at most eps². Rounding is monotonic, so
+the same sum taken to a box is a true bound and needs no margin.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from branchline.cluster.kernels import Array, inline
+from branchline.cluster.lanes import (
+    LANES,
+    add_square,
+    at_most,
+    first_lane,
+    larger,
+    load,
+    smaller,
+    subtract,
+    zeros,
+)
+
+_STRIDE = 16  # columns between checks on whether any lane is still in range
+
+
+class Space(NamedTuple):
+    """A `kdtree.Tree` with a radius. Its points may be a float32 stand-in for the real ones."""
+
+    points: Array
+    start: Array
+    stop: Array
+    left: Array
+    lower: Array  # boxes may cover just the leading columns
+    upper: Array
+    inner: float  # in `points`, a squared distance up to this is surely in range,
+    outer: float  # and one above this is surely not
+    source: Array  # between the two, these rows decide,
+    order: Array  # found through this,
+    eps_squared: float  # against this
+
+
+class Packet(NamedTuple):
+    """One thread's working space."""
+
+    members: Array  # (LANES,): each lane's position in the tree's order
+    columns: Array  # (d, LANES): their coordinates
+    stack: Array  # nodes still to visit
+    others: Array  # points to compare with, padded to a multiple of four
+    hits: Array  # for each of those, the lanes in range
+
+
+def new_packet(space: Space, depth: int, leaf_size: int) -> Packet:
+    width, dtype = space.points.shape[1], space.points.dtype
+    raw = np.zeros(width * LANES * dtype.itemsize + 64, np.uint8)
+    aligned = raw[-raw.ctypes.data % 64 :][: len(raw) - 64]  # no load straddles two cache lines
+    return Packet(
+        np.zeros(LANES, np.int32),
+        aligned.view(dtype).reshape(width, LANES),
+        np.empty(depth + 1, np.int64),
+        np.zeros(leaf_size + 4, np.int64),
+        np.zeros(leaf_size + 4, np.int64),
+    )
+
+
+@inline
+def fill(space: Space, packet: Packet, queries: Array) -> int:
+    """Load up to `LANES` points, put the root on the stack, and return the lanes in use."""
+    for lane in range(len(queries)):
+        packet.members[lane] = queries[lane]
+        for column in range(space.points.shape[1]):
+            packet.columns[column, lane] = space.points[np.uint32(queries[lane]), column]
+    packet.stack[0] = len(space.left) - 1
+    return (1 << len(queries)) - 1
+
+
+@inline
+def descend(space: Space, packet: Packet, node: int, top: int, home: int) -> int:
+    """Stack a node's children, with the one nearer to position `home` on top."""
+    left, right = space.left[node], node - 1
+    left_first = home < space.start[right]
+    packet.stack[top] = right if left_first else left
+    packet.stack[top + 1] = left if left_first else right
+    return top + 2
+
+
+@inline
+def touching(space: Space, packet: Packet, node: int) -> int:
+    """The lanes that may have a neighbour in the node."""
+    total = zeros(packet.columns)
+    for column in range(space.lower.shape[1]):
+        own = load(packet.columns, column)
+        below = subtract(space.lower[np.uint32(node), column], own)
+        beyond = subtract(own, space.upper[np.uint32(node), column])
+        total = add_square(total, larger(larger(below, beyond), 0))
+    lanes: int = at_most(total, space.outer)
+    return lanes
+
+
+@inline
+def covering(space: Space, packet: Packet, node: int) -> int:
+    """The lanes that surely have all of the node in range."""
+    if space.lower.shape[1] < space.points.shape[1]:
+        return 0
+    total = zeros(packet.columns)
+    for column in range(space.lower.shape[1]):
+        own = load(packet.columns, column)
+        to_lower = subtract(own, space.lower[np.uint32(node), column])
+        to_upper = subtract(space.upper[np.uint32(node), column], own)
+        total = add_square(total, larger(to_lower, to_upper))
+    lanes: int = at_most(total, space.inner)
+    return lanes
+
+
+@inline
+def _settle(space: Space, packet: Packet, other: int, lanes: int) -> int:
+    """Those of `lanes` that are in range of a point, going by the real coordinates."""
+    found, row = 0, space.order[other]
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        own, total = space.order[packet.members[lane]], 0.0
+        for column in range(space.source.shape[1]):
+            gap = space.source[own, column] - space.source[row, column]
+            total += gap * gap
+        if total <= space.eps_squared:
+            found |= 1 << lane
+    return found
+
+
+@inline
+def compare(space: Space, packet: Packet, count: int, lanes: int) -> int:
+    """Fill `hits` for the first `count` of `others`; return the lanes with any hit.
+
+    Four points at a time keep the arithmetic units busy.
+    """
+    points, others, hits, found = space.points, packet.others, packet.hits, 0
+    width = points.shape[1]
+    for i in range(0, count, 4):
+        last = count - 1
+        p, q = np.uint32(others[i]), np.uint32(others[min(i + 1, last)])
+        r, s = np.uint32(others[min(i + 2, last)]), np.uint32(others[min(i + 3, last)])
+        a = b = c = d = zeros(points)
+        done, near = 0, lanes
+        while near and done < width:
+            for signed in range(done, min(done + _STRIDE, width)):
+                column = np.uint64(signed)
+                own = load(packet.columns, signed)
+                a = add_square(a, subtract(own, points[p, column]))
+                b = add_square(b, subtract(own, points[q, column]))
+                c = add_square(c, subtract(own, points[r, column]))
+                d = add_square(d, subtract(own, points[s, column]))
+            done += _STRIDE
+            near &= at_most(smaller(smaller(a, b), smaller(c, d)), space.outer)
+        found |= near
+        for slot, total in (i, a), (i + 1, b), (i + 2, c), (i + 3, d):
+            hits[slot] = near & at_most(total, space.outer)
+            if points.itemsize == 4:
+                unsure = hits[slot] & ~at_most(total, space.inner)
+                if unsure and slot < count:
+                    hits[slot] ^= unsure ^ _settle(space, packet, others[slot], unsure)
+    return found

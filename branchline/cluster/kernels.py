@@ -1,0 +1,74 @@
+"""How clustering kernels are compiled and spread over cores.
+
+Kernels release the GIL and run on ordinary threads. numba's own `parallel=True` compiles several
+times more slowly, and its fallback threading layer aborts when two Python threads enter it.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without numba's runtime there are no reference counts, which threads would otherwise fight over.
+# The price is that a kernel cannot allocate: its caller passes every array in.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk and allocates nothing."""
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call."""
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or `NUMBA_NUM_THREADS` where that is set."""
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="branchline-cluster")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def spans(count: int, smallest: int, most: int = 64) -> list[tuple[int, int]]:
+    """Cut range(count) into at most `most` spans of at least `smallest` items.
+
+    The cuts ignore the thread count, so that no result can depend on it.
+    """
+    parts = max(1, min(most, count // smallest))
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def run_spans(work: Callable[[int, int], object], parts: Iterable[tuple[int, int]]) -> None:
+    """Call `work(start, stop)` for every span, in order of starting, on all cores."""
+    waiting = list(parts)
+    queue = iter(waiting)
+
+    def drain() -> None:
+        try:
+            for start, stop in queue:
+                work(start, stop)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()

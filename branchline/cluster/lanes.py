@@ -1,0 +1,144 @@
+"""SIMD values for kernels: `LANES` numbers at a time, with comparisons that give bit masks.
+
+The operations are LLVM's portable vector instructions, so they compile for any CPU. Arithmetic
+rounds exactly as scalar code does, except in `add_square` on float32.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+# As many as keep four running sums of float32 in the vector registers.
+LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, LANES))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
+    """The value as lanes of `dtype`; a scalar fills every lane."""
+    if isinstance(kind, _Lanes):
+        return value
+    vector = ir.Constant(context.get_value_type(_Lanes(dtype)), None)
+    scalar = context.cast(builder, value, kind, dtype)
+    first = builder.insert_element(vector, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(_Lanes(array_type.dtype))
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """One row of a C-ordered array whose rows are `LANES` long."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=1)
+
+    return _Lanes(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+    """Write lanes, or one number in every lane, to a row."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = _spread(context, builder, args[2], value, array.dtype)
+        builder.store(lanes, _address(context, builder, array, *args[:2]), align=1)
+
+    return types.void(array, types.int64, value), generate
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """Lanes of the array's type, all zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return _Lanes(array.dtype)(array), generate
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, others: Any) -> Any:
+    """`chosen` (lanes or a number) in the lanes whose bit is set, and `others` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(args[0], ir.IntType(LANES))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(
+            flags, _spread(context, builder, args[1], chosen, others.dtype), args[2]
+        )
+
+    return others(types.int64, chosen, others), generate
+
+
+def _binary(emit: Callable[[Any, Any, Any, Any], Any], result: Any = None) -> Any:
+    """An operation on two operands, one of which may be a number."""
+
+    @intrinsic
+    def operation(_: Any, first: Any, second: Any) -> Any:
+        lanes = first if isinstance(first, _Lanes) else second
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            a = _spread(context, builder, args[0], first, lanes.dtype)
+            b = _spread(context, builder, args[1], second, lanes.dtype)
+            return emit(builder, a, b, lanes.dtype)
+
+        return (result or lanes)(first, second), generate
+
+    return operation
+
+
+def _comparison(sign: str) -> Any:
+    def emit(builder: Any, a: Any, b: Any, dtype: Any) -> Any:
+        compare = builder.fcmp_ordered if isinstance(dtype, types.Float) else builder.icmp_signed
+        return builder.zext(builder.bitcast(compare(sign, a, b), ir.IntType(LANES)), ir.IntType(64))
+
+    return _binary(emit, types.int64)
+
+
+def _add_square(builder: Any, total: Any, value: Any, dtype: Any) -> Any:
+    flags = ("contract",) if dtype == types.float32 else ()
+    return builder.fadd(total, builder.fmul(value, value, flags=flags), flags=flags)
+
+
+add = _binary(lambda builder, a, b, _: builder.fadd(a, b))
+subtract = _binary(lambda builder, a, b, _: builder.fsub(a, b))
+larger = _binary(lambda builder, a, b, _: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _binary(lambda builder, a, b, _: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+add_square = _binary(_add_square)
+at_most = _comparison("<=")
+above = _comparison(">")
+differs = _comparison("!=")
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    """The lowest set bit of a mask that is not 0."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(
+        args[0], cgutils.true_bit
+    )
+
+
+@intrinsic
+def lane_count(_: Any, mask: Any) -> Any:
+    """How many bits of a mask are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
