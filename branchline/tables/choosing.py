@@ -1,0 +1,176 @@
+"""Which of a table's columns are worth using, and whether they need scaling."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchline.errors import InvalidInput
+from branchline.tables.cells import listed, quoted
+from branchline.tables.recipe import Category, Date, Number, Recipe
+from branchline.tables.table import Table
+
+MOST_CATEGORIES = 50
+MOST_NAMED_CATEGORIES = 1000
+_SAMPLE = 100_000
+_ID_WORDS = {"id", "uuid", "guid", "编号", "序号"}
+_COUNTER_WORDS = {"index", "idx", "no", "nr", "number", "key", "row", "serial", "code", "unnamed"}
+
+
+@dataclass(frozen=True)
+class ColumnNote:
+    name: str
+    use: Literal["used", "scaled", "left out"]
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.use} ({self.reason})"
+
+
+def fit_recipe(
+    table: Table,
+    columns: Sequence[str] | None = None,
+    exclude: Iterable[str] = (),
+    *,
+    scale: bool | Literal["unlike"] = True,
+    categories: bool = True,
+) -> tuple[Recipe, list[ColumnNote]]:
+    """A recipe for `table`, and a note on each of its columns.
+
+    Without `columns`, ids, free text, dates, constants and mostly empty columns are left out, and
+    so are categories if `categories` is false. `scale="unlike"` scales only if the columns seem to
+    be in unlike units.
+    """
+    if not len(table):
+        raise InvalidInput("the table has no rows")
+    excluded = {table.resolve(name) for name in exclude}
+    named = list(dict.fromkeys(table.resolve(name) for name in columns or ()))
+    reasons = dict.fromkeys(table.names, "not among the chosen columns")
+    reasons |= dict.fromkeys(excluded, "set aside")
+    features: list[Number | Date | Category] = []
+    for name in named or table.names:
+        if name not in excluded:
+            found = _feature(table, name, bool(named), categories)
+            if isinstance(found, str):
+                reasons[name] = found
+            else:
+                features.append(found)
+    if not features:
+        why = listed((f"{name[:20]} ({reasons[name]})" for name in named or table.names), 6)
+        raise InvalidInput(f"no column can be used; numbers that vary are needed. Left out: {why}")
+
+    scaled = scale is True or (scale == "unlike" and _unlike_units(features))
+    notes = {name: ColumnNote(name, "left out", reason) for name, reason in reasons.items()}
+    for position, feature in enumerate(features):
+        name = feature.name
+        if isinstance(feature, Category):
+            notes[name] = ColumnNote(name, "used", f"{feature.width} categories")
+        elif scaled:
+            notes[name] = ColumnNote(name, "scaled", f"divided by its spread, {feature.scale:.4g}")
+        else:
+            features[position] = feature.model_copy(update={"centre": 0.0, "scale": 1.0})
+            unit = "in seconds" if isinstance(feature, Date) else "in its own units"
+            notes[name] = ColumnNote(name, "used", unit)
+    return Recipe(features=tuple(features)), list(notes.values())
+
+
+def _feature(
+    table: Table, name: str, named: bool, categories: bool
+) -> Number | Date | Category | str:
+    """How to use a column, or why not to."""
+    kind = table.kind(name)
+    if kind == "empty":
+        return "empty"
+    if kind == "text":
+        return _category(table, name, named, categories)
+    if kind == "date" and not named:
+        return "dates, which are used only if chosen"
+    values = (table.dates(name) if kind == "date" else table.values(name)).values
+    gaps = np.isnan(values)
+    known = values[~gaps] if gaps.any() else values
+    if not named:
+        if 2 * len(known) < len(values):
+            return f"empty in {1 - len(known) / len(values):.0%} of rows"
+        if _is_id(table, name, known):
+            return "an id"
+        if known.min() == known.max():
+            return "constant"
+    centre, spread, median = _summary(name, known)
+    if kind == "date":
+        order = table.day_first(name)
+        return Date(name=name, centre=centre, scale=spread, fill=median, day_first=order)
+    return Number(name=name, centre=centre, scale=spread, fill=median)
+
+
+def _category(table: Table, name: str, named: bool, wanted: bool) -> Category | str:
+    most = MOST_NAMED_CATEGORIES if named else MOST_CATEGORIES
+    if not named and _ID_WORDS & set(_words(name)):
+        return "an id"
+    # Spellings of one value count apart until they are folded, which is slow for free text.
+    labels = table.categories(name).labels if table.distinct(name) <= 4 * most else None
+    if labels is None or len(labels) > (most if named else min(most, max(2, len(table) // 2))):
+        if named:
+            raise InvalidInput(
+                f"column {quoted(name)} holds text with over {most:,} different values; "
+                "choose columns of numbers, dates or categories"
+            )
+        return "free text or ids"
+    if len(labels) < 2:
+        return "constant"
+    if not (named or wanted):
+        return "categories, which are used only if chosen"
+    return Category(name=name, values=tuple(labels))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _is_id(table: Table, name: str, known: NDArray[np.float64]) -> bool:
+    """Whole numbers that are called an id, or that count the rows under a name like `No.`."""
+    words = _words(name)
+    called_id = bool(words) and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS)
+    unnamed = table.has_header and name == "column_1"  # as pandas and R save their index
+    counter = unnamed or not words or words[-1] in _COUNTER_WORDS or words[-1].endswith("id")
+    counter = counter or name.casefold().endswith("number")
+    if not (called_id or counter) or (known != np.rint(known)).any():
+        return False
+    if called_id:
+        return True
+    # `acid`, `grid` or a column called 3 is an id only if it rises from row to row.
+    if (words and words[-1] in _COUNTER_WORDS) or unnamed:
+        return len(np.unique(known)) == len(known)
+    return len(known) > 9 and bool((np.diff(known) > 0).all())
+
+
+def _summary(name: str, known: NDArray[np.float64]) -> tuple[float, float, float]:
+    """Centre, spread and median. A few wild values must not flatten the rest of a column."""
+    if len(known) and max(known.max(), -known.min()) > 1e150:
+        raise InvalidInput(f"column {quoted(name)} holds numbers beyond 1e150; correct or drop it")
+    some = np.sort(known[:: len(known) // _SAMPLE | 1])
+    if not len(some):
+        return 0.0, 1.0, 0.0
+    tail = max(len(some) // 50, len(some) > 9)
+    low, high = some[tail], some[-1 - tail]
+    tame = some.clip(low - (high - low), high + (high - low)) if high > low else known
+    spread = float(tame.std()) if tame.min() < tame.max() else 0.0
+    return float(tame.mean()), spread or 1.0, float(some[len(some) // 2])
+
+
+def _unlike_units(features: Sequence[Number | Date | Category]) -> bool:
+    """Judged by the spreads, which may differ more if the names are of one family.
+
+    x and y, pixel_1 and pixel_2, or width_cm and length_cm are such families. In a long one, a few
+    columns that barely vary, like an image's corners, prove nothing.
+    """
+    numbers = [feature for feature in features if isinstance(feature, Number)]
+    if len(numbers) < len(features):
+        return True
+    endings = {"".join(_words(number.name)[-1:]) for number in numbers}
+    family = len(endings) == 1 or all(len(ending) <= 1 for ending in endings)
+    spreads = sorted(number.scale for number in numbers)
+    least = spreads[len(spreads) // 2] if family and len(spreads) >= 16 else spreads[0]
+    return spreads[-1] > least * (8 if family else 2)

@@ -1,0 +1,81 @@
+"""The one way into a table. The content tells the format, so a file's name does not matter."""
+
+import gzip
+import io
+import os
+import re
+import zlib
+from pathlib import Path
+
+from branchline.errors import InvalidInput
+from branchline.sizes import MB
+from branchline.tables.budget import Budget
+from branchline.tables.cells import DecimalMark
+from branchline.tables.table import Table
+
+_FORMATS = "CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy"
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+]
+_JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"]|(?:[-\d.e+]+|null|NaN)\s*(?:,|\]\s*$)))')
+
+
+def read_table(
+    source: Path | bytes,
+    *,
+    memory: int | None = None,
+    decimal: DecimalMark | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy, any of them gzipped.
+
+    A table that would take more than `memory` bytes (by default, the machine's) raises TooLarge
+    before it is unpacked. `decimal` settles numbers such as 1,234 where nothing else does.
+    """
+    from branchline.tables import binary, delimited, records
+
+    budget = Budget(_machine_memory() if memory is None else memory)
+    if not isinstance(source, bytes):
+        budget.check(other_bytes=Path(source).stat().st_size)
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    if data.startswith(b"\x1f\x8b"):
+        data = _unzipped(data, budget)
+    if data.startswith(b"\x93NUMPY"):
+        table = binary.read_npy(data, budget)
+    elif data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:256]):
+        table = binary.read_parquet(data, budget)
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        table = binary.read_workbook(data, budget, sheet)
+    else:
+        budget.check(other_bytes=3 * len(data))
+        data = _as_utf8(data)
+        read = records.read_json if _JSON.match(data) else delimited.read_delimited
+        table = read(data, budget)
+    table.decimal = decimal
+    return table
+
+
+def _machine_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _unzipped(data: bytes, budget: Budget) -> bytes:
+    out = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while chunk := file.read(MB):
+                out.write(chunk)
+                budget.check(other_bytes=3 * out.tell())
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"the gzip file is damaged ({error})") from None
+    return out.getvalue()
+
+
+def _as_utf8(data: bytes) -> bytes:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if text is None:
+        raise InvalidInput(f"the file is not a table; give {_FORMATS}, with text in UTF-8")
+    return data if text.encoding in ("ascii", "utf_8") and not text.bom else text.output()

@@ -1,0 +1,215 @@
+"""Which columns feed a model, and how. A recipe travels in a bundle's manifest."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from branchline.errors import InvalidInput
+from branchline.tables import cells
+from branchline.tables.table import Table, Values, wrong_cell
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class _Scaled(_Frozen):
+    """One input: (value - centre) / scale, with `fill` as the value of a gap."""
+
+    wanted: ClassVar[str]
+    width: ClassVar[int] = 1
+
+    name: str
+    centre: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    fill: float = 0.0
+
+    def read(self, table: Table, column: str) -> Values:
+        raise NotImplementedError
+
+    def parse(self, cell: object) -> float | None:
+        raise NotImplementedError
+
+    def encode_cell(self, cell: object) -> Sequence[float] | None:
+        value = math.nan if cell is None else self.parse(cell)
+        if value is None or math.isinf(value):
+            return None
+        return (((self.fill if math.isnan(value) else value) - self.centre) / self.scale,)
+
+    def encode_values(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
+
+    def encode_column(self, table: Table, column: str, out: NDArray[np.float64]) -> None:
+        values, strays = self.read(table, column)
+        if len(strays):
+            raise wrong_cell(strays[0], column, table.cell(strays[0], column), self.wanted)
+        out[:, 0] = self.encode_values(values)
+
+
+class Number(_Scaled):
+    wanted: ClassVar[str] = "a number"
+
+    kind: Literal["number"] = "number"
+
+    def read(self, table: Table, column: str) -> Values:
+        return table.values(column)
+
+    def parse(self, cell: object) -> float | None:
+        if isinstance(cell, str):
+            return cells.parse_number(cell)
+        try:
+            return float(cell)  # type: ignore[arg-type]
+        except (TypeError, OverflowError):
+            return None
+
+
+class Date(_Scaled):
+    """A date or time, as seconds since 1970. `day_first` settles dates such as 01/02/2024."""
+
+    wanted: ClassVar[str] = "a date like 2024-01-31"
+
+    kind: Literal["date"] = "date"
+    day_first: bool | None = None
+
+    def read(self, table: Table, column: str) -> Values:
+        return table.dates(column, self.day_first)
+
+    def parse(self, cell: object) -> float | None:
+        return cells.parse_date(cell, self.day_first) if isinstance(cell, str) else None
+
+
+class Category(_Frozen):
+    """One input for each of `values`, 1 for the row's own. A gap or an unseen value is all 0."""
+
+    wanted: ClassVar[str] = "one word or number"
+
+    kind: Literal["category"] = "category"
+    name: str
+    values: tuple[str, ...] = Field(min_length=1)
+
+    @property
+    def width(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return {cells.category_key(value): at for at, value in enumerate(self.values)}
+
+    def encode_cell(self, cell: object) -> Sequence[float] | None:
+        if isinstance(cell, list | dict):
+            return None
+        inputs = [0.0] * len(self.values)
+        position = self._positions.get(cells.category_key(cells.as_text(cell) or ""))
+        if position is not None:
+            inputs[position] = 1.0
+        return inputs
+
+    def encode_column(self, table: Table, column: str, out: NDArray[np.float64]) -> None:
+        codes, keys, _ = table.categories(column)
+        positions = np.array([*(self._positions.get(key, -1) for key in keys), -1])[codes]
+        out[:] = positions[:, None] == np.arange(self.width)
+
+
+Feature = Annotated[Number | Date | Category, Field(discriminator="kind")]
+
+
+class Recipe(_Frozen):
+    """Both `encode` methods give float64, rows by `width`, and ignore columns not in `names`."""
+
+    features: tuple[Feature, ...] = Field(min_length=1)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that are needed, in the order of a row that is given as a list."""
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def encode_table(self, table: Table) -> NDArray[np.float64]:
+        """A table with no header gives its columns in the order of `names`."""
+        if table.has_header or all(table.find(name) for name in self.names):
+            columns = [table.resolve(name) for name in self.names]
+        elif len(table.names) == len(self.names):
+            columns = table.names
+        else:
+            raise self._wrong_length("the table has no header, and each row", len(table.names))
+        matrix = np.empty((len(table), self.width))
+        start = 0
+        for feature, column in zip(self.features, columns, strict=True):
+            feature.encode_column(table, column, matrix[:, start : start + feature.width])
+            start += feature.width
+        return matrix
+
+    def encode_records(self, rows: Sequence[Any]) -> NDArray[np.float64]:
+        """Rows from JSON: records, or lists of values in the order of `names`."""
+        spelling = list(self.names)
+        ordered = [self._in_order(row, number, spelling) for number, row in enumerate(rows)]
+        if self._plain and (matrix := self._encode_plain(ordered)) is not None:
+            return matrix
+        inputs: list[float] = []
+        for number, row in enumerate(ordered):
+            for feature, cell in zip(self.features, row, strict=True):
+                try:
+                    encoded = feature.encode_cell(cell)
+                except InvalidInput as error:
+                    place = f"row {number + 1}, column {feature.name!r}"
+                    raise InvalidInput(f"{place}: {error}") from None
+                if encoded is None:
+                    raise wrong_cell(number, feature.name, cell, feature.wanted)
+                inputs += encoded
+        return np.array(inputs, dtype=np.float64).reshape(len(rows), self.width)
+
+    @cached_property
+    def _plain(self) -> tuple[list[float], list[float]] | None:
+        """The centres and scales, if every feature is a number."""
+        numbers = [feature for feature in self.features if isinstance(feature, Number)]
+        if len(numbers) < len(self.features):
+            return None
+        return [number.centre for number in numbers], [number.scale for number in numbers]
+
+    def _encode_plain(self, rows: list[Sequence[Any]]) -> NDArray[np.float64] | None:
+        """The usual request, finite numbers alone, in one step; None for any other."""
+        try:
+            if not math.isfinite(sum(map(sum, rows))):
+                return None
+        except (TypeError, OverflowError):
+            return None
+        assert self._plain is not None
+        centres, scales = self._plain
+        matrix = np.array(rows, dtype=np.float64).reshape(len(rows), self.width)
+        matrix -= centres
+        matrix /= scales
+        return matrix
+
+    def _in_order(self, row: Any, number: int, spelling: list[str]) -> Sequence[Any]:
+        """A row's values. `spelling` remembers how the last record wrote the names."""
+        if not isinstance(row, dict):
+            values = row if isinstance(row, list | tuple) else [row]
+            if len(values) != len(spelling):
+                raise self._wrong_length(f"row {number + 1}", len(values))
+            return values
+        try:
+            return [row[name] for name in spelling]
+        except KeyError:
+            keys = {cells.name_key(str(key)): key for key in row}
+        for position, name in enumerate(self.names):
+            spelling[position] = name if name in row else keys.get(cells.name_key(name), name)
+        if missing := [name for name in spelling if name not in row]:
+            raise InvalidInput(
+                f"row {number + 1} lacks the column {cells.listed(map(repr, missing))}; "
+                "give null for a value that is not known"
+            )
+        return [row[name] for name in spelling]
+
+    def _wrong_length(self, what: str, count: int) -> InvalidInput:
+        return InvalidInput(
+            f"{what} has {count} values, where {len(self.names)} are needed: "
+            + cells.listed(self.names)
+        )

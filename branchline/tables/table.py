@@ -1,0 +1,162 @@
+"""A table that has been read: its cells as they were written, and what they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchline.errors import InvalidInput
+from branchline.tables.cells import DecimalMark, listed, name_key, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Kind = Literal["number", "date", "text", "empty"]
+
+
+class Values(NamedTuple):
+    values: NDArray[np.float64]  # NaN at gaps and at strays; not to be written to
+    strays: NDArray[np.intp]  # rows that hold something else, such as a word or infinity
+
+
+class Categories(NamedTuple):
+    codes: NDArray[np.int32]  # for each row, an index into the two lists; -1 at a gap
+    keys: list[str]  # sorted, as `category_key` gives them
+    labels: list[str]  # as first written
+
+
+class Table:
+    """Rows count from 1 in messages, leaving out the header and empty rows.
+
+    `has_header` is false where the names are ours (`column_1`, ...). `notes` says what the reader
+    skipped. `decimal` is the mark that the user gave, and `usual_decimal` the one to assume if no
+    cell proves either.
+    """
+
+    def __init__(
+        self,
+        frame: pl.DataFrame,
+        *,
+        has_header: bool = True,
+        notes: Sequence[str] = (),
+        usual_decimal: DecimalMark | None = None,
+    ) -> None:
+        self.frame = frame
+        self.names: list[str] = frame.columns
+        self.has_header = has_header
+        self.notes = list(notes)
+        self.decimal: DecimalMark | None = None
+        self._usual_decimal = usual_decimal
+        self._numbers: dict[str, Values] = {}
+        self._kinds: dict[str, Kind] = {}
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def find(self, column: str) -> str | None:
+        """The table's spelling of a column's name, which may differ in case and spacing."""
+        matches = self._spellings.get(name_key(column), [])
+        if column in matches:
+            return column
+        if len(matches) > 1:
+            raise InvalidInput(f"{quoted(column)} could mean any of the columns {listed(matches)}")
+        return matches[0] if matches else None
+
+    def resolve(self, column: str) -> str:
+        """Like `find`, for a column that must be there."""
+        name = self.find(column)
+        if name is None:
+            raise InvalidInput(
+                f"the table has no column {quoted(column)}; it has {listed(self.names) or 'none'}"
+            )
+        return name
+
+    def kind(self, column: str) -> Kind:
+        """What a column holds. Numbers may have a few strays among them: one, or a tenth."""
+        from branchline.tables import columns
+
+        name = self.resolve(column)
+        if name not in self._kinds:
+            kind = columns.guess_kind(self.frame[name])
+            if kind == "number":
+                values, strays = self.values(name)
+                count = len(values) - int(np.isnan(values).sum())
+                if len(strays) > max(min(count, 1), count // 9):
+                    kind = "text"
+                elif not count:
+                    kind = "empty"
+            self._kinds[name] = kind
+        return self._kinds[name]
+
+    def texts(self, column: str) -> list[str | None]:
+        """A column's cells without their outer spaces; None where one is empty."""
+        from branchline.tables import columns
+
+        texts = columns.texts(self.frame[self.resolve(column)])
+        return texts.str.strip_chars().replace("", None).to_list()
+
+    def cell(self, row: int, column: str) -> object:
+        return self.frame[self.resolve(column)][int(row)]
+
+    def values(self, column: str) -> Values:
+        """A column as numbers."""
+        from branchline.tables import columns
+
+        name = self.resolve(column)
+        if name not in self._numbers:
+            self._numbers[name] = columns.numbers(self.frame[name], lambda: self._decimal_mark)
+        return self._numbers[name]
+
+    def dates(self, column: str, day_first: bool | None = None) -> Values:
+        """A column as seconds since 1970. `day_first` counts if no cell shows the order."""
+        from branchline.tables import columns
+
+        return columns.dates(self.frame[self.resolve(column)], day_first)
+
+    def day_first(self, column: str) -> bool | None:
+        from branchline.tables import columns
+
+        return columns.day_order(self.frame[self.resolve(column)])
+
+    def categories(self, column: str) -> Categories:
+        """A column's distinct values, with spellings that differ in case or spacing as one."""
+        from branchline.tables import columns
+
+        return columns.categories(self.frame[self.resolve(column)])
+
+    def distinct(self, column: str) -> int:
+        """How many different cells a column has, as written."""
+        return self.frame[self.resolve(column)].drop_nulls().n_unique()
+
+    def numbers(self) -> NDArray[np.float64]:
+        """Every column as numbers, rows by columns. A gap or a word is an error."""
+        matrix = np.empty((len(self), len(self.names)))
+        for position, name in enumerate(self.names):
+            matrix[:, position] = self.values(name).values
+        if np.isnan(matrix).any():
+            row, position = divmod(int(np.isnan(matrix).argmax()), len(self.names))
+            name = self.names[position]
+            raise wrong_cell(row, name, self.cell(row, name), "a number")
+        return matrix
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(name_key(name), []).append(name)
+        return spellings
+
+    @cached_property
+    def _decimal_mark(self) -> DecimalMark | None:
+        from branchline.tables import columns
+
+        return self.decimal or columns.decimal_mark(self.frame) or self._usual_decimal
+
+
+def wrong_cell(row: int, column: str, value: object, wanted: str) -> InvalidInput:
+    found = "is empty" if value is None else f"holds {quoted(value)}"
+    return InvalidInput(f"row {row + 1}, column {quoted(column)} {found}, where {wanted} is needed")
