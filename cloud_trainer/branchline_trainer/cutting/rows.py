@@ -1,0 +1,133 @@
+"""Whether a model treats each row alone, so that different callers' rows may share a batch.
+
+A wrong yes gives one caller an answer shaped by another's data; a wrong no only costs speed. So
+the graph must show no way for rows to meet, and runs must agree as well.
+"""
+
+import math
+import time
+
+import numpy as np
+import onnx
+
+from branchline.tensors import Tensors
+from branchline_trainer.cutting.compare import first_difference
+from branchline_trainer.cutting.dataflow import bodies, reads, writes
+from branchline_trainer.cutting.probe import Probe, Shapes
+from branchline_trainer.cutting.samples import Sampler
+from branchline_trainer.cutting.source import Source
+
+# Their result's size, padding or scale depends on all of the values that they are given.
+_WHOLE_BATCH = {
+    "Compress", "DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul",
+    "MeanVarianceNormalization", "NonMaxSuppression", "NonZero", "RoiAlign", "StringNormalizer",
+    "StringSplit", "Tokenizer", "Unique",
+}  # fmt: skip
+# They keep a tensor's size and mix values along one axis, by default this one.
+_ALONG_AXIS = {"Hardmax": -1, "LogSoftmax": -1, "LpNormalization": -1, "Softmax": -1, "TopK": -1}
+# Their second input chooses places in the first.
+_INDEXED = {"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"}
+_RECURRENT = {"GRU", "LSTM", "RNN"}
+_FEW, _MORE, _MANY = 2, 5, 131
+
+
+def why_not_row_wise(sampler: Sampler, probe: Probe) -> str | None:
+    source = sampler.source
+    if problem := _in_signature(source):
+        return problem
+    if source.flow.random:
+        return "it draws random numbers"
+    few, more = (sampler.attempt(sampler.draw(rows)) for rows in (_FEW, _MORE))
+    if few is None or more is None:
+        return "it does not run on every number of rows"
+    problem = _in_graph(source, probe.shapes(few.feed), probe.shapes(more.feed))
+    return problem or _in_runs(sampler, more.feed)
+
+
+def _in_signature(source: Source) -> str | None:
+    for spec in source.inputs:
+        if not spec.shape or isinstance(spec.shape[0], int):
+            return f"input {spec.name!r} has no free first axis"
+    names = {spec.shape[0] for spec in source.inputs if spec.shape} - {None}
+    if len(names) > 1 or any(names.intersection((s.shape or [])[1:]) for s in source.inputs):
+        return "the inputs' first axes are not one batch axis"
+    return None
+
+
+def _in_graph(source: Source, few: Shapes, more: Shapes) -> str | None:
+    """Every tensor that carries the inputs' values must grow in step with the rows.
+
+    That rules out reductions over rows, products of rows, and conditions on the data.
+    """
+    carriers = set(source.flow.inputs)
+    for node in source.flow.steps:
+        if list(bodies(node)):
+            return f"its {node.op_type} may take another course for other rows"
+        if node.op_type in ("Shape", "Size") or not carriers.intersection(reads(node)):
+            continue
+        in_step = all(
+            math.prod(few[name]) * _MORE == math.prod(more[name]) * _FEW
+            for name in writes(node)
+            if name in few
+        )
+        if not in_step or _mixes(node, carriers, few, more):
+            return f"its {node.op_type} can mix rows"
+        carriers.update(writes(node))
+    for name in source.flow.outputs:
+        if few[name][:1] != (_FEW,) or more[name] != (_MORE, *few[name][1:]):
+            return f"output {name!r} has not one row for each row of input"
+    return None
+
+
+def _mixes(node: onnx.NodeProto, carriers: set[str], few: Shapes, more: Shapes) -> bool:
+    kind, first = node.op_type, node.input[0]
+    options = {attribute.name: attribute.i for attribute in node.attribute}
+    if kind in _WHOLE_BATCH or options.get("training_mode"):
+        return True
+    if first not in few:
+        return False
+    holds_rows = [a != b for a, b in zip(few[first], more[first], strict=False)]
+    if kind in _ALONG_AXIS:
+        return holds_rows[options.get("axis", _ALONG_AXIS[kind])]
+    if kind in _RECURRENT:
+        return holds_rows[options.get("layout", 0)]
+    if kind in _INDEXED and node.input[1] in carriers:
+        return holds_rows[options.get("axis", options.get("batch_dims", 0))]
+    return False
+
+
+def _in_runs(sampler: Sampler, feed: Tensors) -> str | None:
+    """A row's answer must not change with its place, or the number or scale of its neighbours."""
+    started = time.perf_counter()
+    alone = [sampler.attempt(_take(feed, [row])) for row in range(_MORE)]
+    is_quick = time.perf_counter() - started < 0.02
+    answers = [t.answer for t in alone if t and all(a.shape[:1] == (1,) for a in t.answer.values())]
+    if len(answers) < _MORE:
+        return "it does not give one row for one row"
+    expected = _stack(answers)
+    orders = [[0, 1, 2, 3, 4], [4, 2, 0]]
+    if is_quick:
+        orders.append(np.random.default_rng(0).integers(_MORE, size=_MANY).tolist())
+    cases = [(order, _take(feed, order), slice(None)) for order in orders]
+    for scale in (0, -30, 1e3):
+        stranger = {
+            name: values * values.dtype.type(scale) if values.dtype.kind == "f" else values
+            for name, values in sampler.draw(rows=1).items()
+        }
+        cases.append(([1], _stack([stranger, _take(feed, [1]), stranger]), slice(1, 2)))
+    for order, batch, ours in cases:
+        trial = sampler.attempt(batch)
+        rows = len(next(iter(batch.values())))
+        if trial is None or any(values.shape[:1] != (rows,) for values in trial.answer.values()):
+            return "it does not run on every number of rows"
+        if name := first_difference(_take(expected, order), _take(trial.answer, ours)):
+            return f"a row of output {name!r} changes with the other rows"
+    return None
+
+
+def _take(tensors: Tensors, rows: list[int] | slice) -> Tensors:
+    return {name: values[rows] for name, values in tensors.items()}
+
+
+def _stack(parts: list[Tensors]) -> Tensors:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
