@@ -44,7 +44,7 @@ class _Grid(NamedTuple):
 
 
 def build(points: Array, leaf_size: int = 16) -> Tree:
-    """Index a finite matrix with at least one row. The tree is the same on any number of threads."""
+    """Index a finite matrix with at least one row. The thread count does not change the tree."""
     points = read_only(points)
     count, width = points.shape
     order = np.arange(count, dtype=np.int32)

@@ -56,6 +56,18 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_from(_: Any, array: Any, start: Any) -> Any:
+    """`array[start : start + LANES]`, which must exist in full."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
+
+    return _Lanes(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     """Write lanes, or one number in every lane, to a row."""
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchline.cluster.exact.grid import cluster_by_grid
 from branchline.cluster.exact.tree import cluster_by_tree
 from branchline.cluster.kernels import Array
 from branchline.cluster.validation import as_count, as_points, as_radius, as_weights, read_only
@@ -39,7 +40,8 @@ def dbscan(
         raise InvalidInput(f"metric must be 'euclidean' or 'haversine', not {metric!r}")
     if len(matrix) == 0:
         return np.empty(0, np.int64), np.empty(0, np.bool_)
-    return cluster_by_tree(matrix, eps, needed, weights)
+    problem = matrix, eps, needed, weights
+    return cluster_by_grid(*problem) or cluster_by_tree(*problem)
 
 
 def _on_sphere(degrees: Array) -> Array:

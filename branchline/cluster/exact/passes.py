@@ -36,14 +36,14 @@ def weigh(
     packet: Packet,
     queue: Array,
     weights: Array,
-    before: Array,
+    node_weights: Array,
     enough: float,
     totals: Array,
     out: Array,
 ) -> None:
     """Add up the weight in range of each queued point, stopping once it is `enough`.
 
-    `before[i]` is the weight of the first i points. The queue is overwritten.
+    The queue is overwritten.
     """
     size = len(queue)
     while size:
@@ -63,7 +63,7 @@ def weigh(
                     continue
                 total = load(totals, 0)
                 if not lanes & ~covering(space, packet, node):
-                    total = where(lanes, add(total, before[stop] - before[start]), total)
+                    total = where(lanes, add(total, node_weights[node]), total)
                 elif space.left[node] >= 0:
                     top = descend(space, packet, node, top, home)
                     continue
@@ -205,6 +205,18 @@ def attach(
                 store(best, 0, found)
         for lane in range(len(some)):
             out[head + lane] = best[lane]
+
+
+@kernel
+def sum_by_node(start: Array, stop: Array, left: Array, values: Array, out: Array) -> None:
+    """The sum of the values of each node's points."""
+    for node in range(len(left)):
+        if left[node] >= 0:
+            out[node] = out[left[node]] + out[node - 1]
+        else:
+            out[node] = 0.0
+            for i in range(start[node], stop[node]):
+                out[node] += values[i]
 
 
 @kernel

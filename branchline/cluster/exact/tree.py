@@ -4,26 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from branchline.cluster import kdtree
 from branchline.cluster.exact import passes
 from branchline.cluster.exact.labels import NO_LABEL, in_input_order, number_clusters
-from branchline.cluster.exact.packets import Packet, Space, new_packet
+from branchline.cluster.exact.packets import Packet, new_packet
+from branchline.cluster.exact.space import LEAF_SIZE, build_space
 from branchline.cluster.kernels import Array, run_spans, spans
 from branchline.cluster.lanes import LANES
-
-_LEAF_SIZE = 24
 
 
 def cluster_by_tree(
     points: Array, eps: float, needed: float, weights: Array | None
 ) -> tuple[Array, Array]:
     """Labels and core flags, where a core has a weight of `needed` in range."""
-    space, depth = _index(points, eps)
+    space, depth = build_space(points, eps)
     count, order = len(points), space.order
 
     def search(queries: Array, work: Callable[[Packet, slice], None]) -> None:
         def run(start: int, stop: int) -> None:
-            work(new_packet(space, depth, _LEAF_SIZE), slice(start, stop))
+            work(new_packet(space, depth, LEAF_SIZE), slice(start, stop))
 
         run_spans(run, spans(len(queries), 512, most=32))
 
@@ -34,16 +32,17 @@ def cluster_by_tree(
 
     # 1. Cores. A negative weight may undo any sum, so then no search can stop early.
     if weights is None:
-        weights, before, enough = np.ones(count), np.arange(count + 1.0), needed
+        weights, lightest = np.ones(count), 1.0
+        node_weights = (space.stop - space.start).astype(np.float64)
     else:
-        weights = weights[order]
-        before = np.concatenate(([0.0], np.cumsum(weights)))
-        enough = needed if weights.min() >= 0 else np.inf
+        weights, lightest, node_weights = weights[order], weights.min(), np.empty(len(space.left))
+        passes.sum_by_node(space.start, space.stop, space.left, weights, node_weights)
+    enough = needed if lightest >= 0 else np.inf
     queue, totals = np.arange(count, dtype=np.int32), np.empty(count)
     search(
         queue,
         lambda packet, part: passes.weigh(
-            space, packet, queue[part], weights, before, enough, np.empty(LANES), totals
+            space, packet, queue[part], weights, node_weights, enough, np.empty(LANES), totals
         ),
     )
     is_core = totals >= needed
@@ -62,7 +61,7 @@ def cluster_by_tree(
     labels = number_clusters(parent, first_row)
 
     # 3. Borders. With positive weights, a point that found only its own has no neighbour.
-    if weights.min() > 1e-9 * needed:
+    if lightest > 1e-9 * needed:
         others = others[totals[others] > weights[others]]
     lowest, found = lowest_by_node(labels), np.empty_like(others)
     search(
@@ -73,10 +72,3 @@ def cluster_by_tree(
     )
     labels[others] = found
     return in_input_order(order, labels, is_core)
-
-
-def _index(points: Array, eps: float) -> tuple[Space, int]:
-    tree = kdtree.build(points, _LEAF_SIZE)
-    limit = eps * eps
-    nodes = tree.start, tree.stop, tree.left, tree.lower, tree.upper
-    return Space(tree.points, *nodes, limit, limit, points, tree.order, limit), tree.depth
