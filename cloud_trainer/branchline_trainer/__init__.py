@@ -1,5 +1,20 @@
 """Makes bundles: cuts models into branches, and trains new ones."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from branchline_trainer.splitting import SplitResult, split
 
-__all__ = ["SplitResult", "split"]
+if TYPE_CHECKING:
+    from branchline_trainer.training.branched import TrainResult, train_branched
+
+__all__ = ["SplitResult", "TrainResult", "split", "train_branched"]
+
+# Imported on first use, since cutting ONNX needs no PyTorch.
+_NEED_TORCH = {"TrainResult": "training.branched", "train_branched": "training.branched"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)

@@ -67,9 +67,9 @@ def split(
 ) -> SplitResult:
     """Cut a model into branches that give its answers, and write them as a bundle.
 
-    `example` is an input that the model accepts, or an .npz of one; a torch module needs one. With `image`, a
-    preset's name that `mean`, `std` and `image_size` adjust, callers send pictures. With `recipe`,
-    they send table rows. `labels` are the class names, or a file of them.
+    `example` is an input that the model accepts, or an .npz of one; a torch module needs it. With
+    `image`, a preset's name that `mean`, `std` and `image_size` adjust, callers send pictures. With
+    `recipe`, they send table rows. `labels` are the class names, or a file of them.
     """
     path = Path(output)
     check_output(path, model, labels, example)

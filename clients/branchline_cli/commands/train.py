@@ -1,0 +1,82 @@
+"""`branchline train KIND`: train a model and write it as a bundle."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from branchline_cli.commands import Commands
+from branchline_cli.commands.split import describe, print_branches
+from branchline_cli.output import print_json
+
+
+class _Kind(NamedTuple):
+    about: str
+    add_options: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], None]
+
+
+def register(commands: Commands) -> None:
+    about = "train a model and write it as a bundle"
+    parser = commands.add_parser("train", help=about, description=about)
+    kinds = parser.add_subparsers(title="kinds", metavar="KIND", required=True)
+    for name, kind in _KINDS.items():
+        parser = kinds.add_parser(name, help=kind.about, description=kind.about)
+        parser.add_argument("data", type=Path, metavar="DATA")
+        parser.add_argument("-o", "--output", type=Path, required=True, metavar="M.bundle")
+        parser.add_argument(
+            "--columns",
+            type=_names,
+            metavar="a,b",
+            help="the table's columns to learn from (default: all but ids, dates and free text)",
+        )
+        kind.add_options(parser)
+        parser.add_argument("--seed", type=int, default=0, help="for random choices (default: 0)")
+        parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+        parser.set_defaults(run=kind.run, extra="trainer")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _branched_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label", metavar="COLUMN", help="the column or array that holds classes")
+    parser.add_argument("--epochs", type=int, help="passes over the data (default: by its size)")
+    parser.add_argument(
+        "--image-size",
+        type=int,
+        metavar="PIXELS",
+        help="scale a folder's pictures to this square (default: their own size, up to 64)",
+    )
+
+
+def _run_branched(args: argparse.Namespace) -> None:
+    from branchline_trainer.training.branched import train_branched
+
+    result = train_branched(
+        args.data,
+        args.output,
+        label=args.label,
+        columns=args.columns,
+        image_size=args.image_size,
+        epochs=args.epochs,
+        seed=args.seed,
+        progress=True,
+    )
+    held_out = len(result.held_out)
+    if args.json:
+        figures = {"accuracy": result.accuracy, "held_out": held_out, "epochs": result.epochs}
+        print_json(figures | {"device": result.device} | describe(result))
+    else:
+        print_branches(result)
+        print(f"Accuracy on {held_out:,} held-out examples: {result.accuracy:.1%}")
+
+
+_KINDS = {
+    "branched": _Kind(
+        "a classifier, from a labelled table, a folder of pictures for each class, or an .npz",
+        _branched_options,
+        _run_branched,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Training models in PyTorch. Each kind ends in a bundle made by `split`."""
