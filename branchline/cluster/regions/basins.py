@@ -1,0 +1,210 @@
+"""Cut the neighbour graph into basins: the points that climb to the same peak of density.
+
+Density is handled as *level*: the logarithm of the spacing between points, so lower is denser.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from branchline.cluster.kernels import Array, inline, kernel, run_spans, spans
+from branchline.cluster.regions.neighbours import Neighbours
+
+_STEPS = 4  # a point climbs only to one of this many nearest neighbours, so never over a gap
+_TIE = 1 + 1e-6
+_CLOSEST = 1e-30
+
+
+class Terrain(NamedTuple):
+    """What its neighbours say about each point."""
+
+    level: Array  # log of the mean distance to the neighbours, less for repeated rows
+    near_level: Array  # the same for the nearer half: noisier, but sharper at a cluster's edge
+    smooth: Array  # `level`, averaged over mutual neighbours
+    roughness: Array  # root mean square difference in level from those neighbours
+    rise: Array  # how far the point's level is above that of all its neighbours, on average
+    dimension: Array  # 1 / the local dimension, from how distances grow with rank
+    spacing: Array  # the mean distance itself
+    reach: Array  # the distance to the last neighbour
+    mutual: Array  # bit j: neighbour j has this point as a neighbour too
+
+
+class Borders(NamedTuple):
+    """One entry for each pair of regions that the graph joins."""
+
+    first: Array
+    second: Array
+    saddle: Array  # the lowest level at which the border can be crossed
+    flow: Array  # mutual links across it, each divided by the spacing there
+
+
+def survey(graph: Neighbours, copies: Array) -> Terrain:
+    """Measure the density around every point. There must be at least two neighbours."""
+    size, count = graph.index.shape
+    terrain = Terrain(*np.empty((8, size), np.float32), np.empty(size, np.uint32))
+    parts = spans(size, 4096)
+    run_spans(lambda start, stop: _measure(graph.distance, terrain, start, stop), parts)
+    np.log(terrain.spacing, out=terrain.level)
+    np.log(terrain.near_level, out=terrain.near_level)
+    ranks = np.log(np.arange(count) + 0.7)
+    terrain.dimension[:] = terrain.level - terrain.near_level
+    terrain.dimension[:] /= ranks.mean() - ranks[: count // 2].mean()
+    if copies.max() > 1:
+        mass = np.log(sum((copies[column] for column in graph.index.T[:_STEPS]), copies))
+        mass *= np.clip(terrain.dimension.mean(), 0.05, 1)
+        terrain.level[:] -= mass
+        terrain.near_level[:] -= mass
+    run_spans(lambda start, stop: _smooth(graph, terrain, start, stop), parts)
+    return terrain
+
+
+def climb(graph: Neighbours, terrain: Terrain) -> tuple[Array, Array]:
+    """Return each point's basin, and each basin's peak."""
+    parent = np.empty(len(graph.index), np.int32)
+    run_spans(
+        lambda start, stop: _step_up(graph.index, terrain.smooth, parent, start, stop),
+        spans(len(parent), 4096),
+    )
+    while not np.array_equal(further := parent[parent], parent):
+        parent = further
+    is_peak = parent == np.arange(len(parent))
+    return (np.cumsum(is_peak, dtype=np.int32) - 1)[parent], np.flatnonzero(is_peak)
+
+
+def borders(
+    points: Array, graph: Neighbours, terrain: Terrain, basin: Array
+) -> tuple[Borders, Array]:
+    """Return the borders, once from each side, and the flow across the middle of each basin."""
+    members = np.argsort(basin, kind="stable")
+    ends = np.r_[0, np.cumsum(np.bincount(basin))]
+    width = np.zeros(len(ends) - 1)
+    side = np.empty(len(points), bool)
+    pieces = {}
+
+    def trace(start: int, stop: int) -> None:
+        _halve(points, members, ends, np.empty(points.shape[1]), side, start, stop)
+        room = (ends[stop] - ends[start]) * graph.index.shape[1]  # mostly never touched
+        found = Borders(*np.empty((2, room), np.int32), *np.empty((2, room)))
+        slot = np.full(len(width), -1)
+        used = _trace(graph, terrain, basin, members, ends, side, slot, found, width, start, stop)
+        pieces[start] = [column[:used].copy() for column in found]
+
+    run_spans(trace, spans(len(width), 512))
+    columns = zip(*(pieces[start] for start in sorted(pieces)), strict=True)
+    return Borders(*map(np.concatenate, columns)), width
+
+
+@kernel
+def _measure(distance: Array, terrain: Terrain, start: int, stop: int) -> None:
+    count = distance.shape[1]
+    for point in range(start, stop):
+        total = _CLOSEST
+        for rank in range(count):
+            total += distance[point, rank]
+            if rank + 1 == count // 2:
+                terrain.near_level[point] = total / (rank + 1)
+        terrain.spacing[point] = total / count
+        terrain.reach[point] = distance[point, count - 1] * _TIE
+
+
+@kernel
+def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
+    count = graph.index.shape[1]
+    for point in range(start, stop):
+        bits, mutual, total, squares, rise = 0, 0, 0.0, 0.0, 0.0
+        for rank in range(count):
+            other = np.uint32(graph.index[point, rank])
+            step = terrain.level[other] - terrain.level[point]
+            both = np.int64(graph.distance[point, rank] <= terrain.reach[other])
+            bits |= both << rank
+            mutual += both
+            total += both * step
+            squares += both * step * step
+            rise -= step
+        terrain.mutual[point] = bits
+        terrain.smooth[point] = terrain.level[point] + total / (mutual + 1)
+        terrain.roughness[point] = np.sqrt(squares / max(mutual, 1))
+        terrain.rise[point] = rise / count
+
+
+@kernel
+def _step_up(index: Array, level: Array, parent: Array, start: int, stop: int) -> None:
+    for point in range(start, stop):
+        parent[point] = point
+        for rank in range(min(_STEPS, (index.shape[1] + 1) // 2)):
+            other = index[point, rank]
+            if level[other] < level[point] or (level[other] == level[point] and other < point):
+                parent[point] = other
+                break
+
+
+@inline
+def _along(points: Array, point: int, towards: int, centre: Array) -> float:
+    total = 0.0
+    for column in range(len(centre)):
+        origin = centre[column]
+        total += (points[point, column] - origin) * (points[towards, column] - origin)
+    return total
+
+
+@kernel
+def _halve(
+    points: Array, members: Array, ends: Array, centre: Array, side: Array, start: int, stop: int
+) -> None:
+    """Cut each basin through its centre, across the direction of its furthest member."""
+    for basin in range(start, stop):
+        own = members[ends[basin] : ends[basin + 1]]
+        for column in range(len(centre)):
+            total = 0.0
+            for point in own:
+                total += points[point, column]
+            centre[column] = total / len(own)
+        furthest, most = own[0], 0.0
+        for point in own:
+            square = _along(points, point, point, centre)
+            if square > most:
+                furthest, most = point, square
+        for point in own:
+            side[point] = _along(points, point, furthest, centre) > 0
+
+
+@kernel
+def _trace(
+    graph: Neighbours,
+    terrain: Terrain,
+    basin: Array,
+    members: Array,
+    ends: Array,
+    side: Array,
+    slot: Array,
+    found: Borders,
+    width: Array,
+    start: int,
+    stop: int,
+) -> int:
+    used = 0
+    for own in range(start, stop):
+        opened = used
+        for point in members[ends[own] : ends[own + 1]]:
+            weight = np.exp(-np.float64(terrain.smooth[point]))
+            for rank in range(graph.index.shape[1]):
+                other = np.uint32(graph.index[point, rank])
+                flow = weight * (terrain.mutual[point] >> rank & 1)
+                beyond = basin[other]
+                if beyond == own:
+                    width[own] += flow * (side[point] != side[other])
+                    continue
+                if slot[beyond] < opened:
+                    slot[beyond] = used
+                    found.first[used], found.second[used] = own, beyond
+                    found.saddle[used], found.flow[used] = np.inf, 0.0
+                    used += 1
+                entry = slot[beyond]
+                found.flow[entry] += flow
+                level = max(terrain.smooth[point], terrain.smooth[other])
+                if level < found.saddle[entry]:
+                    # A link longer than the spacing at its denser end crosses a gap.
+                    spacing = min(terrain.spacing[point], terrain.spacing[other])
+                    level += np.log(max(1.0, graph.distance[point, rank] / spacing))
+                    found.saddle[entry] = min(found.saddle[entry], level)
+    return used
