@@ -23,6 +23,7 @@ _LONGEST_VALUE = 400  # characters; a float64 written out in full fits
 
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?")
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '\u2019])(?:\d{2,3}\2)*\d{3})(?:(?!\2)[.,](\d*))?")
+_WHOLE = re.compile(r"-?\d+\.0+")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _WITH_UNIT = re.compile(r"([^a-z]*\d) ?([^\d\s.,:/+()-][^\s\d]{0,9}\d?)")
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥₹₡] ?| ?[$€£¥₹₡]$")
@@ -45,10 +46,17 @@ def name_key(name: str) -> str:
     return re.sub(r"[ _()\[\]]", "", fold(name))
 
 
+def name_words(name: str) -> list[str]:
+    """The words of `pickup_lat`, `PickupLat` or `Pickup lat 2`, in lower case."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def category_key(text: str) -> str | None:
     """What two spellings of a category share; None for a gap."""
     key = fold(text)
-    return None if key in _GAPS and key != "none" else key.rstrip(".")
+    if key in _GAPS and key != "none":
+        return None
+    return key.partition(".")[0] if _WHOLE.fullmatch(key) else key.rstrip(".")
 
 
 def is_gap(text: str) -> bool:

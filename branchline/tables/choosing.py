@@ -1,7 +1,6 @@
 """Which of a table's columns are worth using, and whether they need scaling."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,15 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from branchline.errors import InvalidInput
-from branchline.tables.cells import listed, quoted
+from branchline.tables.cells import name_words, quoted
 from branchline.tables.recipe import Category, Date, Number, Recipe
 from branchline.tables.table import Table
 
 MOST_CATEGORIES = 50
 MOST_NAMED_CATEGORIES = 1000
 _SAMPLE = 100_000
+_UNUSED_CATEGORIES = "categories; used only if chosen"
 _ID_WORDS = {"id", "uuid", "guid", "编号", "序号"}
-_COUNTER_WORDS = {"index", "idx", "no", "nr", "number", "key", "row", "serial", "code", "unnamed"}
+_COUNTER_WORDS = {
+    "index",
+    "idx",
+    "no",
+    "nr",
+    "number",
+    "key",
+    "row",
+    "serial",
+    "code",
+    "unnamed",
+    "#",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,7 @@ class ColumnNote:
     name: str
     use: Literal["used", "scaled", "left out"]
     reason: str
+    categorical: bool = False  # holds a few different texts, whether or not it is used
 
     def __str__(self) -> str:
         return f"{self.name}: {self.use} ({self.reason})"
@@ -33,7 +46,7 @@ class ColumnNote:
 def fit_recipe(
     table: Table,
     columns: Sequence[str] | None = None,
-    exclude: Iterable[str] = (),
+    exclude: Iterable[str] | Mapping[str, str] = (),
     *,
     scale: bool | Literal["unlike"] = True,
     categories: bool = True,
@@ -42,14 +55,14 @@ def fit_recipe(
 
     Without `columns`, ids, free text, dates, constants and mostly empty columns are left out, and
     so are categories if `categories` is false. `scale="unlike"` scales only if the columns seem to
-    be in unlike units.
+    be in unlike units. `exclude` may map each name to the reason for its note.
     """
     if not len(table):
         raise InvalidInput("the table has no rows")
-    excluded = {table.resolve(name) for name in exclude}
+    why_not = exclude if isinstance(exclude, Mapping) else dict.fromkeys(exclude, "set aside")
+    excluded = {table.resolve(name): reason for name, reason in why_not.items()}
     named = list(dict.fromkeys(table.resolve(name) for name in columns or ()))
-    reasons = dict.fromkeys(table.names, "not among the chosen columns")
-    reasons |= dict.fromkeys(excluded, "set aside")
+    reasons = dict.fromkeys(table.names, "not chosen") | excluded
     features: list[Number | Date | Category] = []
     for name in named or table.names:
         if name not in excluded:
@@ -59,15 +72,18 @@ def fit_recipe(
             else:
                 features.append(found)
     if not features:
-        why = listed((f"{name[:20]} ({reasons[name]})" for name in named or table.names), 6)
+        why = ", ".join(f"{name[:40]} ({reasons[name]})" for name in (named or table.names)[:8])
         raise InvalidInput(f"no column can be used; numbers that vary are needed. Left out: {why}")
 
     scaled = scale is True or (scale == "unlike" and _unlike_units(features))
-    notes = {name: ColumnNote(name, "left out", reason) for name, reason in reasons.items()}
+    notes = {
+        name: ColumnNote(name, "left out", reason, reason == _UNUSED_CATEGORIES)
+        for name, reason in reasons.items()
+    }
     for position, feature in enumerate(features):
         name = feature.name
         if isinstance(feature, Category):
-            notes[name] = ColumnNote(name, "used", f"{feature.width} categories")
+            notes[name] = ColumnNote(name, "used", f"{feature.width} categories", categorical=True)
         elif scaled:
             notes[name] = ColumnNote(name, "scaled", f"divided by its spread, {feature.scale:.4g}")
         else:
@@ -87,7 +103,7 @@ def _feature(
     if kind == "text":
         return _category(table, name, named, categories)
     if kind == "date" and not named:
-        return "dates, which are used only if chosen"
+        return "dates; used only if chosen"
     values = (table.dates(name) if kind == "date" else table.values(name)).values
     gaps = np.isnan(values)
     known = values[~gaps] if gaps.any() else values
@@ -107,7 +123,7 @@ def _feature(
 
 def _category(table: Table, name: str, named: bool, wanted: bool) -> Category | str:
     most = MOST_NAMED_CATEGORIES if named else MOST_CATEGORIES
-    if not named and _ID_WORDS & set(_words(name)):
+    if not named and _ID_WORDS & set(name_words(name)):
         return "an id"
     # Spellings of one value count apart until they are folded, which is slow for free text.
     labels = table.categories(name).labels if table.distinct(name) <= 4 * most else None
@@ -121,28 +137,22 @@ def _category(table: Table, name: str, named: bool, wanted: bool) -> Category | 
     if len(labels) < 2:
         return "constant"
     if not (named or wanted):
-        return "categories, which are used only if chosen"
+        return _UNUSED_CATEGORIES
     return Category(name=name, values=tuple(labels))
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-
-
 def _is_id(table: Table, name: str, known: NDArray[np.float64]) -> bool:
-    """Whole numbers that are called an id, or that count the rows under a name like `No.`."""
-    words = _words(name)
-    called_id = bool(words) and (words[-1] in _ID_WORDS or words[0] in _ID_WORDS)
-    unnamed = table.has_header and name == "column_1"  # as pandas and R save their index
-    counter = unnamed or not words or words[-1] in _COUNTER_WORDS or words[-1].endswith("id")
-    counter = counter or name.casefold().endswith("number")
-    if not (called_id or counter) or (known != np.rint(known)).any():
+    """Whole numbers under a name that says so, or that suggests it and is borne out."""
+    words = name_words(name) or [name]
+    # pandas and R save their index as a first column with no name.
+    unnamed = name == "column_1" and table.has_header and "column_2" not in table.names
+    called_id = words[-1] in _ID_WORDS or words[0] in _ID_WORDS
+    counter = unnamed or words[-1] in _COUNTER_WORDS
+    run_together = words[-1].endswith(("id", "number"))  # userid, but also acid
+    if not (called_id or counter or run_together) or (known != np.rint(known)).any():
         return False
-    if called_id:
-        return True
-    # `acid`, `grid` or a column called 3 is an id only if it rises from row to row.
-    if (words and words[-1] in _COUNTER_WORDS) or unnamed:
-        return len(np.unique(known)) == len(known)
+    if called_id or counter:
+        return called_id or len(np.unique(known)) == len(known)
     return len(known) > 9 and bool((np.diff(known) > 0).all())
 
 
@@ -169,7 +179,7 @@ def _unlike_units(features: Sequence[Number | Date | Category]) -> bool:
     numbers = [feature for feature in features if isinstance(feature, Number)]
     if len(numbers) < len(features):
         return True
-    endings = {"".join(_words(number.name)[-1:]) for number in numbers}
+    endings = {"".join(name_words(number.name)[-1:]) for number in numbers}
     family = len(endings) == 1 or all(len(ending) <= 1 for ending in endings)
     spreads = sorted(number.scale for number in numbers)
     least = spreads[len(spreads) // 2] if family and len(spreads) >= 16 else spreads[0]

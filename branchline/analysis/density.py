@@ -1,0 +1,46 @@
+"""Density clustering of a table: exact DBSCAN under a given eps, else the multi-density method."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from branchline.analysis.points import to_points
+from branchline.analysis.result import Analysis, analyse
+from branchline.analysis.settings import Settings
+from branchline.tables import Table
+
+MIN_SAMPLES = 5  # scikit-learn's default
+
+Progress = Callable[[str, float], None]
+
+
+def cluster_table(
+    table: Table, settings: Settings, progress: Progress = lambda stage, share: None
+) -> Analysis:
+    """`progress` is told each stage as it starts, with a rough share of the work done."""
+    progress("choosing columns", 0.2)
+    points = to_points(table, settings)
+    progress("clustering", 0.3)
+    if settings.eps is None:
+        from branchline.cluster.regions import region_dbscan
+
+        method = "multi-density DBSCAN"
+        labels = np.full(len(points.matrix), -1)
+        if len(labels) > 1:
+            labels = region_dbscan(points.in_space(), min_samples=settings.min_samples).labels
+    else:
+        from branchline.cluster.exact import dbscan
+
+        least = settings.min_samples or MIN_SAMPLES
+        unit = " m" if points.on_globe else ""
+        method = f"exact DBSCAN (eps {settings.eps:g}{unit}, min_samples {least})"
+        metric = "haversine" if points.on_globe else "euclidean"
+        labels, _ = dbscan(points.matrix, settings.eps, least, metric=metric)
+    progress("profiling", 0.8)
+    analysis = analyse(table, points, labels, method, settings)
+    if len(table) == 1 and not len(analysis.profiles.sizes):
+        analysis.notes.append("One row is too few to form a cluster.")
+    elif not len(analysis.profiles.sizes):
+        advice = "try a larger eps, or none" if settings.eps else "try fewer columns"
+        analysis.notes.append(f"No rows lie densely enough to form a cluster; {advice}.")
+    return analysis

@@ -1,0 +1,41 @@
+"""An analysis as one HTML page that runs no script and loads nothing."""
+
+import math
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from branchline.analysis import plot
+from branchline.analysis.profiles import THRESHOLD
+from branchline.analysis.result import Analysis
+
+MOST_CLUSTERS = 40
+MOST_INDICATORS = 30
+
+
+def render_report(analysis: Analysis, title: str) -> str:
+    profiles = analysis.profiles
+    clusters = analysis.largest(MOST_CLUSTERS)
+    # Of many indicators, the heat map keeps those that tell the clusters apart best.
+    levels = np.nan_to_num(profiles.mean_levels[clusters])
+    contrast = np.ptp(levels, axis=0) if clusters else np.zeros(0)
+    indicators = sorted(np.argsort(-contrast, kind="stable")[:MOST_INDICATORS].tolist())
+    pages = Environment(
+        loader=PackageLoader("branchline.analysis", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return pages.get_template("report.html").render(
+        title=title,
+        analysis=analysis,
+        profiles=profiles,
+        clusters=clusters,
+        indicators=indicators,
+        plot=plot.plot(analysis, clusters),
+        size=(plot.WIDTH, plot.HEIGHT),
+        colour=plot.colour,
+        threshold=THRESHOLD,
+        isnan=math.isnan,
+    )

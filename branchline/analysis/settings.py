@@ -1,0 +1,48 @@
+"""What a user may say about a clustering, at the command or in a query."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from branchline.errors import InvalidInput
+from branchline.tables.cells import DecimalMark, quoted
+
+
+class Indicator(BaseModel):
+    """A column that counts in the profiles, which end of it is worse, and the cause it shows."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    column: str = Field(min_length=1)
+    worse: Literal["high", "low"] = "high"
+    cause: str | None = None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    eps: float | None = Field(default=None, gt=0)
+    min_samples: int | None = Field(default=None, ge=1, lt=2**31)
+    columns: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    metric: Literal["euclidean", "haversine"] | None = None
+    label: str | None = None
+    indicators: tuple[Indicator, ...] = ()
+    causes: str | None = None
+    decimal: DecimalMark | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def checked(cls, given: Mapping[str, object]) -> Self:
+        """Settings from a user's values, of which None and "" mean not given."""
+        try:
+            return cls.model_validate({k: v for k, v in given.items() if v not in (None, "")})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = ".".join(part for part in fault["loc"] if isinstance(part, str))
+            if fault["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise InvalidInput(f"{quoted(name)} is not an option; these are: {known}") from None
+            reason = fault["msg"].removeprefix("Input ")
+            raise InvalidInput(f"{name} is {quoted(fault['input'])}, but {reason}") from None
