@@ -163,7 +163,7 @@ def _summary(name: str, known: NDArray[np.float64]) -> tuple[float, float, float
     some = np.sort(known[:: len(known) // _SAMPLE | 1])
     if not len(some):
         return 0.0, 1.0, 0.0
-    tail = max(len(some) // 50, len(some) > 9)
+    tail = max(len(some) // 50, int(len(some) > 9))
     low, high = some[tail], some[-1 - tail]
     tame = some.clip(low - (high - low), high + (high - low)) if high > low else known
     spread = float(tame.std()) if tame.min() < tame.max() else 0.0
