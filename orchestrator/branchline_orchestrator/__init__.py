@@ -1,0 +1,1 @@
+"""The orchestrator: stores what is wanted, plans it, and tells the nodes."""

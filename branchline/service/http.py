@@ -1,0 +1,201 @@
+"""HTTP for both services: one gate for tokens and errors, bounded bodies, and the server."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import socket
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+import uvicorn
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope, Send
+
+from branchline.errors import BranchlineError, Conflict, InvalidInput, TooLarge, from_status
+from branchline.sizes import format_size
+
+log = logging.getLogger(__name__)
+
+Headers: TypeAlias = dict[bytes, bytes]
+JSON = [(b"content-type", b"application/json")]
+_ERROR_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
+
+
+class Reply(NamedTuple):
+    body: bytes
+    headers: Sequence[tuple[bytes, bytes]] = JSON
+    status: int = 200
+
+    async def send(self, send: Send) -> None:
+        headers = [(b"content-length", b"%d" % len(self.body)), *self.headers]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+def create_api(title: str) -> FastAPI:
+    """A FastAPI application whose errors, like ours, are left to the gate."""
+    api = FastAPI(
+        title=title,
+        version=version("branchline"),
+        docs_url=None,  # these pages load scripts from a CDN
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    # Starlette's outermost layer would answer 500 in plain text before the gate saw the error.
+    build = api.build_middleware_stack
+    api.build_middleware_stack = lambda: build().app  # type: ignore[method-assign, attr-defined]
+
+    @api.exception_handler(HTTPException)
+    async def unrouted(request: Any, error: HTTPException) -> Any:
+        if isinstance(error.__cause__, BranchlineError):  # raised while FastAPI read the body
+            raise error.__cause__
+        hint = "; /openapi.json lists the calls" if error.status_code in (404, 405) else ""
+        failure = from_status(error.status_code, f"{error.detail}{hint}")
+        failure.status = error.status_code
+        raise failure
+
+    @api.exception_handler(RequestValidationError)
+    async def invalid(request: Any, error: RequestValidationError) -> Any:
+        first = error.errors()[0]
+        raise InvalidInput(f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+
+    return api
+
+
+class Gate:
+    """The outermost ASGI application. Whatever `handle` raises becomes `{"error": ...}`."""
+
+    def __init__(
+        self, api: FastAPI, handle: Callable[[Scope, Headers, Receive, Send], Awaitable[None]]
+    ) -> None:
+        self._api = api
+        self._handle = handle
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._api(scope, receive, send)
+            return
+        try:
+            await self._handle(scope, dict(scope["headers"]), receive, send)
+        except ClientDisconnect:
+            pass
+        except BranchlineError as error:
+            await _error_reply(error.status, str(error)).send(send)
+        except Exception:
+            log.exception("%s %r failed", scope["method"], scope["path"])
+            await _error_reply(500, "an internal error; the service's log has the cause").send(send)
+
+
+def _error_reply(status: int, message: str) -> Reply:
+    body = orjson.dumps({"error": message.encode(errors="replace").decode()})
+    return Reply(body, [*JSON, *_ERROR_HEADERS.get(status, ())], status)
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"the body is over this service's limit of {format_size(limit)}; send less")
+
+
+def bounded(headers: Headers, receive: Receive, limit: int) -> Receive:
+    """`receive`, for a body of at most `limit` bytes."""
+    if (length := headers.get(b"content-length")) is not None:
+        if int(length) > limit:
+            raise _too_large(limit)
+        return receive  # the server holds the client to its word
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > limit:
+            raise _too_large(limit)
+        return message
+
+    return counting
+
+
+async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
+    """The whole body, decompressed. The limit holds before and after."""
+    receive = bounded(headers, receive, limit)
+    chunks = []
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        chunks.append(message["body"])
+        if not message.get("more_body"):
+            break
+    encoding = headers.get(b"content-encoding", b"identity").lower()
+    if encoding == b"identity":
+        return b"".join(chunks)
+    if encoding not in (b"gzip", b"deflate"):
+        raise InvalidInput("Content-Encoding must be gzip or deflate, or be left out")
+    return await asyncio.to_thread(_inflate, b"".join(chunks), limit)
+
+
+def _inflate(data: bytes, limit: int) -> bytes:
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # a gzip header or a zlib one
+    try:
+        body = inflater.decompress(data, limit + 1)
+    except zlib.error as error:
+        raise InvalidInput(f"the compressed body is broken: {error}") from error
+    if len(body) > limit:
+        raise _too_large(limit)
+    if not inflater.eof or inflater.unused_data:
+        raise InvalidInput("the compressed body is cut short, or is more than one stream")
+    return body
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or "").split(" (while")[0]
+        raise Conflict(f"cannot listen on {join_address(host, port)}: {cause}; try --port") from error
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # signals are `run_service`'s
+
+
+@contextlib.asynccontextmanager
+async def serving_http(gate: Gate, listener: socket.socket) -> AsyncIterator[None]:
+    """Serve during the block; requests under way at its end get five seconds to finish."""
+    server = _Server(
+        uvicorn.Config(
+            gate,
+            http="httptools",
+            ws="none",
+            interface="asgi3",
+            lifespan="on",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=300,  # a sensor that posts once a minute keeps its connection
+            timeout_graceful_shutdown=5,
+        )
+    )
+    task = asyncio.create_task(server.serve([listener]))
+    gc.freeze()  # full collections of what start-up made would cost milliseconds under load
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task

@@ -1,0 +1,150 @@
+"""gRPC for both services: channels, servers, and handlers made from a service's descriptor."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+
+from branchline.errors import BranchlineError, Conflict, InvalidInput, Unavailable, from_status
+from branchline.service.http import join_address
+from branchline.sizes import MB
+
+log = logging.getLogger(__name__)
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+Admit: TypeAlias = Callable[[str, bytes | None], None]  # of a method's name and its Authorization
+
+MESSAGE_BYTES = 8 * MB
+_CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.NOT_FOUND,
+    409: grpc.StatusCode.FAILED_PRECONDITION,
+    413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+_STATUSES = {code: status for status, code in _CODES.items()}
+_KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+def dial(address: str) -> grpc.aio.Channel:
+    """A channel for one attempt. Dial anew after a failure: a used one backs off for minutes."""
+    return grpc.aio.insecure_channel(
+        address,
+        [
+            *_KEEPALIVE,
+            ("grpc.max_receive_message_length", MESSAGE_BYTES),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.enable_retries", 0),
+            ("grpc.service_config_disable_resolution", 1),
+        ],
+    )
+
+
+def stub(channel: grpc.aio.Channel, service: ServiceDescriptor, name: str) -> Any:
+    method = service.methods_by_name[name]
+    return getattr(channel, _arity(method))(
+        f"/{service.full_name}/{name}",
+        request_serializer=GetMessageClass(method.input_type).SerializeToString,
+        response_deserializer=GetMessageClass(method.output_type).FromString,
+    )
+
+
+def translate(error: grpc.RpcError, peer: str) -> BranchlineError:
+    """The error that the other side raised, or that it is out of reach."""
+    status = _STATUSES.get(error.code(), 503)
+    if status == 503:
+        return Unavailable(f"{peer} is out of reach: {error.details()}")
+    return from_status(status, error.details() or "")
+
+
+def bind(
+    host: str, port: int, message_bytes: int = MESSAGE_BYTES
+) -> tuple[grpc.aio.Server, int]:
+    """A server, not yet started, and its port."""
+    server = grpc.aio.server(
+        options=[
+            *_KEEPALIVE,
+            ("grpc.http2.min_ping_interval_without_data_ms", 1_000),
+            ("grpc.max_receive_message_length", max(message_bytes, MESSAGE_BYTES)),
+            ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
+        ]
+    )
+    address = join_address(host, port)
+    try:
+        return server, server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise Conflict(f"cannot listen for gRPC on {address}; try --grpc-port") from error
+
+
+class Service(grpc.GenericRpcHandler):
+    """Serves `servicer`'s methods, named as in the descriptor, to the callers that `admit` lets in.
+
+    A caller is refused before any of its messages is read.
+    """
+
+    def __init__(
+        self, descriptor: ServiceDescriptor, servicer: object, admit: Admit, name: str = ""
+    ) -> None:
+        self._admit = admit
+        self._handlers = {
+            f"/{name or descriptor.full_name}/{method.name}": _handler(method, servicer)
+            for method in descriptor.methods
+        }
+
+    def service(self, handler_call_details: Any) -> Any:
+        path = handler_call_details.method
+        if path not in self._handlers:
+            return None
+        header = dict(handler_call_details.invocation_metadata).get("authorization")
+        try:
+            self._admit(path.rpartition("/")[2], header.encode() if header else None)
+        except BranchlineError as error:
+            refusal = error
+
+            async def refuse(requests: object, context: Context) -> None:
+                await _abort(context, refusal)
+
+            return grpc.stream_stream_rpc_method_handler(refuse)
+        return self._handlers[path]
+
+
+def _arity(method: MethodDescriptor) -> str:
+    sides = (method.client_streaming, method.server_streaming)
+    return "_".join("stream" if streaming else "unary" for streaming in sides)
+
+
+def _handler(method: MethodDescriptor, servicer: object) -> Any:
+    call: Callable[[Any, Context], Awaitable[Any]] = getattr(servicer, method.name)
+    parse = GetMessageClass(method.input_type).FromString
+    unary = not method.client_streaming
+
+    async def guarded(request: Any, context: Context) -> Any:
+        try:
+            return await call(parse(request) if unary else request, context)
+        except BranchlineError as error:
+            await _abort(context, error)
+        except DecodeError:
+            await _abort(context, InvalidInput(f"the message is not a {method.input_type.name}"))
+
+    return getattr(grpc, f"{_arity(method)}_rpc_method_handler")(
+        guarded,
+        request_deserializer=None if unary else parse,
+        response_serializer=GetMessageClass(method.output_type).SerializeToString,
+    )
+
+
+async def _abort(context: Context, error: BranchlineError) -> None:
+    # Details travel in a header, and a long one would hide the status behind a size error.
+    await context.abort(_CODES.get(error.status, grpc.StatusCode.INTERNAL), str(error)[:1500])

@@ -1,0 +1,162 @@
+import math
+import re
+from itertools import combinations, pairwise, product
+
+import pytest
+
+from benchmarks.clusters import random_problem
+from branchline.errors import Conflict, InvalidInput
+from branchline.sizes import MB, parse_size
+from branchline_orchestrator.planner import BranchCost, Cluster, Link, Node, Profile, plan
+from branchline_orchestrator.planner.costs import Costs, Leg
+
+
+def every_path(nodes, branches):
+    for count in range(branches):
+        for inner in combinations(range(1, branches), count):
+            for holders in product(range(nodes), repeat=count + 1):
+                if all(a != b for a, b in pairwise(holders)):
+                    cuts = pairwise((0, *inner, branches))
+                    yield tuple(Leg(n, *span) for n, span in zip(holders, cuts, strict=True))
+
+
+def exhaustive(costs):
+    """(unserved entries, total latency): every path, under every choice of what nodes hold."""
+    paths = [
+        (path, [costs.latency_ms(source, path) for source in range(costs.nodes)])
+        for path in every_path(costs.nodes, costs.branches)
+    ]
+    holdings = []
+    for memory in costs.memory_bytes:
+        runs = [r for r in combinations(range(costs.branches + 1), 2) if costs.need_bytes[r] <= memory]
+        widest = [a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)]
+        holdings.append(widest or [(0, 0)])
+    best = (costs.nodes, 0)
+    for held in product(*holdings):
+        usable = [t for p, t in paths if all(held[n][0] <= a and b <= held[n][1] for n, a, b in p)]
+        served = [t for t in map(min, zip(*usable, strict=True)) if math.isfinite(t)]
+        best = min(best, (costs.nodes - len(served), sum(served)))
+    return best
+
+
+def check_sound(profile, cluster, placement):
+    memory = {node.name: node.memory_bytes for node in cluster.nodes}
+    for route in placement.routes:
+        covered = [b for hop in route.hops for b in range(hop.branches[0], hop.branches[1] + 1)]
+        assert covered == list(range(len(profile.branches)))
+    for name, need in placement.memory_bytes.items():
+        held = [b for first, last in placement.segments(name) for b in range(first, last + 1)]
+        assert len(held) == len(set(held))
+        assert sum(profile.branches[b].weight_bytes for b in held) < need <= memory[name]
+
+
+@pytest.mark.parametrize("share", [0.35, 0.5, 0.8, 3])
+def test_equals_exhaustive_search(share):
+    placed = 0
+    for seed in range(50):
+        linked = 1 if seed % 3 else 0.7
+        profile, cluster = random_problem(seed, 2 + seed % 3, 2 + seed % 4, share, linked)
+        unserved, total_ms = exhaustive(Costs(profile, cluster))
+        if unserved == len(cluster.nodes):
+            with pytest.raises(Conflict):
+                plan(profile, cluster)
+            continue
+        placement = plan(profile, cluster)
+        placed += 1
+        check_sound(profile, cluster, placement)
+        assert placement.optimal
+        assert len(placement.routes) == len(cluster.nodes) - unserved
+        assert sum(r.predicted_ms for r in placement.routes) == pytest.approx(total_ms, abs=1e-3)
+    assert placed >= 5
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 2])
+def test_a_large_cluster_gets_sound_and_repeatable_routes(share):
+    profile, cluster = random_problem(1, 50, 32, share)
+    placement = plan(profile, cluster)
+    check_sound(profile, cluster, placement)
+    assert len(placement.routes) == 50
+    assert plan(profile, cluster) == placement
+
+
+def even_model(branches=6):
+    branch = BranchCost(time_ms=10, weight_bytes=10 * MB, output_bytes=125_000)
+    return Profile(branches=[branch] * branches, input_bytes=250_000, gflops=50)
+
+
+def mesh(**nodes):
+    """Each node as (gflops, memory in MB), on 1 ms, 100 Mbit/s links."""
+    return Cluster(
+        nodes=[Node(name=n, gflops=g, memory_bytes=m * MB) for n, (g, m) in nodes.items()],
+        links=[Link(source=a, target=b, rtt_ms=1, mbit_per_s=100) for a, b in combinations(nodes, 2)],
+    )
+
+
+def test_predicts_transfer_there_and_back_plus_compute():
+    slow, fast = plan(even_model(), mesh(slow=(5, 100), fast=(100, 100))).routes
+    assert [(hop.node, hop.branches) for hop in slow.hops] == [("fast", (0, 5))]
+    assert slow.predicted_ms == pytest.approx(1 + 20 + 10 + 30)
+    assert fast.predicted_ms == pytest.approx(30)
+    local = slow.alternatives[0]
+    assert (local.kind, local.lost_because) == ("whole, on the entry node", "539 ms slower")
+
+
+def test_an_alternative_that_does_not_fit_says_by_how_much():
+    route = plan(even_model(), mesh(a=(50, 40), b=(50, 40))).routes[0]
+    assert len(route.hops) == 2
+    assert route.alternatives[0].lost_because == "a is 27 MB short of memory"
+
+
+@pytest.mark.parametrize("pin", [(), ("a", "b")])
+def test_the_stated_shortage_is_what_it_takes(pin):
+    with pytest.raises(Conflict, match="more on a") as caught:
+        plan(even_model(), mesh(a=(50, 30), b=(50, 25)), pin)
+    short = round(parse_size(re.search(r"It is (.+) short", str(caught.value))[1]) / MB)
+    assert short == 15
+    assert plan(even_model(), mesh(a=(50, 31 + short), b=(50, 25)), pin).routes
+    with pytest.raises(Conflict):
+        plan(even_model(), mesh(a=(50, 29 + short), b=(50, 25)), pin)
+
+
+def test_missing_links_are_named_as_the_cause():
+    apart = mesh(a=(50, 40), b=(50, 40)).model_copy(update={"links": []})
+    with pytest.raises(Conflict, match="reach each other"):
+        plan(even_model(), apart)
+
+
+def test_pin_spreads_by_speed_in_the_given_order():
+    placement = plan(even_model(), mesh(a=(5, 100), b=(10, 100), c=(500, 100)), ["b", "a"])
+    assert set(map(tuple, placement.paths().values())) == {(("b", (0, 3)), ("a", (4, 5)))}
+    assert len(placement.routes) == 3
+
+
+@pytest.mark.parametrize(
+    ("pin", "error", "cause"),
+    [("aa", InvalidInput, "differ"), ("abc", InvalidInput, "2 branches"), ("az", Conflict, "'z'")],
+)
+def test_impossible_pins(pin, error, cause):
+    with pytest.raises(error, match=cause):
+        plan(even_model(2), mesh(a=(5, 100), b=(5, 100), c=(5, 100)), list(pin))
+
+
+def test_a_slow_node_that_joins_makes_no_route_slower():
+    for seed in range(30):
+        profile, grown = random_problem(seed, 5, 8, 0.6)
+        *old, new = grown.nodes
+        links = [link for link in grown.links if new.name not in (link.source, link.target)]
+        before = plan(profile, Cluster(nodes=old, links=links))
+        slow = new.model_copy(update={"gflops": 0.1})
+        cluster = Cluster(nodes=[*old, slow], links=grown.links)
+        after = plan(profile, cluster, current=before)
+        check_sound(profile, cluster, after)
+        assert len(after.routes) == 5
+        assert before.paths().items() <= after.paths().items()
+
+
+def test_routes_move_for_a_clear_gain_and_not_for_a_small_one():
+    before = plan(even_model(), mesh(a=(5, 100)))
+    slight = plan(even_model(), mesh(a=(5, 100), b=(5.5, 100)), current=before)
+    assert slight.paths()["a"] == [("a", (0, 5))]
+    assert "not enough quicker" in slight.routes[0].alternatives[0].lost_because
+    clear = plan(even_model(), mesh(a=(5, 100), b=(50, 100)), current=before)
+    assert clear.paths()["a"] == [("b", (0, 5))]
