@@ -1,11 +1,13 @@
 """What a user may say about a clustering, at the command or in a query."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from branchline.errors import InvalidInput
+from branchline.tables import Table, read_table
 from branchline.tables.cells import DecimalMark, quoted
 
 
@@ -32,6 +34,12 @@ class Settings(BaseModel):
     causes: str | None = None
     decimal: DecimalMark | None = None
     sheet: str | None = None
+    encoding: str | None = None
+
+    def read(self, source: Path | bytes, memory: int | None = None) -> Table:
+        return read_table(
+            source, memory=memory, decimal=self.decimal, sheet=self.sheet, encoding=self.encoding
+        )
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:

@@ -1,6 +1,7 @@
 """Spreadsheets, Parquet and NumPy arrays."""
 
 import io
+import logging
 import re
 import zipfile
 
@@ -12,6 +13,8 @@ from branchline.tables.budget import Budget
 from branchline.tables.cells import as_text, listed, name_key, quoted
 from branchline.tables.layout import HEAD_ROWS, find_layout, finish, unique_names
 from branchline.tables.table import Table
+
+logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
 
 
 def read_workbook(data: bytes, budget: Budget, sheet: str | None) -> Table:

@@ -15,6 +15,9 @@ from branchline.tables.table import Table
 MOST_CATEGORIES = 50
 MOST_NAMED_CATEGORIES = 1000
 _SAMPLE = 100_000
+_UNUSED_DATES = "dates; used only if chosen"
+_DATE_WORDS = {"date", "time", "datetime", "timestamp", "日期", "时间"}
+_SPREADSHEET_DAYS = 32874, 54789  # 1990 to 2050
 _UNUSED_CATEGORIES = "categories; used only if chosen"
 _ID_WORDS = {"id", "uuid", "guid", "编号", "序号"}
 _COUNTER_WORDS = {
@@ -103,7 +106,7 @@ def _feature(
     if kind == "text":
         return _category(table, name, named, categories)
     if kind == "date" and not named:
-        return "dates; used only if chosen"
+        return _UNUSED_DATES
     values = (table.dates(name) if kind == "date" else table.values(name)).values
     gaps = np.isnan(values)
     known = values[~gaps] if gaps.any() else values
@@ -114,6 +117,9 @@ def _feature(
             return "an id"
         if known.min() == known.max():
             return "constant"
+        first, last = _SPREADSHEET_DAYS
+        if _DATE_WORDS & set(name_words(name)) and first < known.min() and known.max() < last:
+            return _UNUSED_DATES
     centre, spread, median = _summary(name, known)
     if kind == "date":
         order = table.day_first(name)

@@ -66,8 +66,9 @@ def find_layout(rows: Sequence[Row]) -> Layout:
     if not names(first) and values(first) and not _numbers_as_names(rows[first], body):
         return Layout(None, first)
     below = first + 1
-    if numeric and below < filled[-1] and names(below) and not values(below):
-        if _is_units(rows[below]) and not _is_units(rows[first]):
+    if numeric and below < filled[-1] and not values(below):
+        dashes = set(rows[below]) - {""} == {"-"}
+        if dashes or (names(below) and _is_units(rows[below])):
             return Layout(first, below + 1)
         if names(below) > names(first):  # the upper row names groups of columns
             return Layout(below, below + 1)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import os
 import re
 import zlib
@@ -16,9 +17,12 @@ from branchline.tables.table import Table
 _FORMATS = "CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy"
 _ENCODINGS = [
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+    *("cp1252", "gb18030", "big5", "cp1251", "cp932"),
 ]
-_JSON = re.compile(rb'\s*(?:\{|\[\s*(?:[\[\]{"]|(?:[-\d.e+]+|null|NaN)\s*(?:,|\]\s*$)))')
+_JSON = re.compile(
+    rb"((?:(?://|```).*\n)*+)"  # comments, or the code fence of a pasted document
+    rb'\s*+(?:\{|\[\s*(?:[\[\]{"]|(?:[-\d.e+]+|null|NaN)\s*(?:,|\]\s*$)))'
+)
 
 
 def read_table(
@@ -27,6 +31,7 @@ def read_table(
     memory: int | None = None,
     decimal: DecimalMark | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Read CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy, any of them gzipped.
 
@@ -49,9 +54,16 @@ def read_table(
         table = binary.read_workbook(data, budget, sheet)
     else:
         budget.check(other_bytes=3 * len(data))
-        data = _as_utf8(data)
-        read = records.read_json if _JSON.match(data) else delimited.read_delimited
-        table = read(data, budget)
+        data, found = _as_utf8(data, encoding)
+        if start := _JSON.match(data):
+            # Blank lines stand for the skipped ones, so that messages count lines rightly.
+            if start[1]:
+                data = b"\n" * start[1].count(b"\n") + data[start.end(1) :].rstrip(b"`\r\n ")
+            table = records.read_json(data, budget)
+        else:
+            table = delimited.read_delimited(data, budget)
+        if not encoding and not found.startswith(("ascii", "utf")):
+            table.notes.append(f"Read the text as {found}; if it looks wrong, give its encoding.")
     table.decimal = decimal
     return table
 
@@ -72,10 +84,19 @@ def _unzipped(data: bytes, budget: Budget) -> bytes:
     return out.getvalue()
 
 
-def _as_utf8(data: bytes) -> bytes:
+def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    text = from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        threshold=math.inf if encoding else 0.2,
+        preemptive_behaviour=False,
+    ).best()
     if text is None:
-        raise InvalidInput(f"the file is not a table; give {_FORMATS}, with text in UTF-8")
-    return data if text.encoding in ("ascii", "utf_8") and not text.bom else text.output()
+        raise InvalidInput(
+            f"the file is not text in {encoding or 'a known encoding'}; "
+            f"give {_FORMATS}, and save text as UTF-8 or name its encoding"
+        )
+    unchanged = text.encoding in ("ascii", "utf_8") and not text.bom
+    return data if unchanged else text.output(), text.encoding

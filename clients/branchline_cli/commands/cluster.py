@@ -36,6 +36,7 @@ def register(commands: Commands) -> None:
     add("--causes", metavar="COLUMN", help="recorded causes, to compare with the indicators'")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the largest)")
     add("--decimal", metavar="MARK", help="the decimal mark, . or , where 1,234 is ambiguous")
+    add("--encoding", metavar="NAME", help="the text's encoding, such as gbk (default: detected)")
     add("-o", "--output", metavar="OUT.csv", type=Path, help="write the rows and their clusters")
     add("--report", metavar="OUT.html", type=Path, help="write a page with plots and profiles")
     add("--json", action="store_true", help="print the whole result, labels included, as JSON")
@@ -47,15 +48,13 @@ def run(args: argparse.Namespace) -> None:
     from branchline.analysis.indicators import read_indicators
     from branchline.analysis.output import write_csv
     from branchline.analysis.settings import Settings
-    from branchline.tables import read_table
 
     _check_paths(args)
     given = {name: getattr(args, name) for name in Settings.model_fields}
     given["indicators"] = args.indicators and read_indicators(args.indicators)
     settings = Settings.checked(given)
     source = sys.stdin.buffer.read() if str(args.file) == "-" else args.file
-    table = read_table(source, decimal=settings.decimal, sheet=settings.sheet)
-    analysis = cluster_table(table, settings)
+    analysis = cluster_table(settings.read(source), settings)
     if args.output:
         with _writing(args.output) as file:
             write_csv(analysis, file)
