@@ -65,7 +65,7 @@ def build(points: Array, leaf_size: int = 16) -> Tree:
         )
         _divide(points, order, spare, keys, cuts, grid, ordered, start, stop, limit, leaf_size)
 
-    parts = spans(count, 2048, most=16)
+    parts = spans(count, 16_384, most=16)
     if len(parts) > 1:
         divide(0, count, max(count // 4, leaf_size))
         edges = np.flatnonzero(cuts != 0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from branchline.cluster.exact.labels import NO_LABEL
+from branchline.cluster.exact.labels import ALONE, CORE, NEAR, NO_LABEL
 from branchline.cluster.kernels import Array, inline, kernel
 from branchline.cluster.lanes import (
     LANES,
@@ -25,7 +25,6 @@ from branchline.cluster.lanes import (
 from branchline.cluster.unionfind import find, union
 
 FIRST, END = 0, 1
-CORE, NEAR, ALONE = 0, 1, 2  # a point that is no core is NEAR if it has any neighbour
 
 
 class Grid(NamedTuple):

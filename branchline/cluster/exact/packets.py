@@ -34,6 +34,8 @@ class Space(NamedTuple):
     left: Array
     lower: Array  # boxes may cover just the leading columns
     upper: Array
+    depth: int
+    leaf_size: int
     inner: float  # in `points`, a squared distance up to this is surely in range,
     outer: float  # and one above this is surely not
     source: Array  # between the two, these rows decide,
@@ -44,24 +46,26 @@ class Space(NamedTuple):
 class Packet(NamedTuple):
     """One thread's working space."""
 
-    members: Array  # (LANES,): each lane's position in the tree's order
-    columns: Array  # (d, LANES): their coordinates
+    columns: Array  # (d, LANES): the points' coordinates
+    members: Array  # per lane: its point's position in the tree's order
+    totals: Array  # per lane: the weight found so far
+    marks: Array  # per lane: its set's root, or its best label
     stack: Array  # nodes still to visit
-    others: Array  # points to compare with, padded to a multiple of four
+    others: Array  # points to compare with
     hits: Array  # for each of those, the lanes in range
 
 
-def new_packet(space: Space, depth: int, leaf_size: int) -> Packet:
+def new_packet(space: Space) -> Packet:
     width, dtype = space.points.shape[1], space.points.dtype
-    raw = np.zeros(width * LANES * dtype.itemsize + 64, np.uint8)
-    aligned = raw[-raw.ctypes.data % 64 :][: len(raw) - 64]  # no load straddles two cache lines
-    return Packet(
-        np.zeros(LANES, np.int32),
-        aligned.view(dtype).reshape(width, LANES),
-        np.empty(depth + 1, np.int64),
-        np.zeros(leaf_size + 4, np.int64),
-        np.zeros(leaf_size + 4, np.int64),
-    )
+    layout = [(dtype, width * LANES), (np.int32, LANES), (np.float64, LANES), (np.int32, LANES)]
+    layout += [(np.int64, space.depth + 1), *2 * [(np.int64, space.leaf_size + 3)]]
+    # One block, on cache lines of its own: no load straddles two, and no thread shares one.
+    block = np.zeros(8 * sum(length for _, length in layout) + 128, np.uint8)
+    offset, arrays = -block.ctypes.data % 64, []
+    for kind, length in layout:
+        arrays.append(np.frombuffer(block, kind, length, offset))
+        offset += arrays[-1].nbytes
+    return Packet(arrays[0].reshape(width, LANES), *arrays[1:])
 
 
 @inline

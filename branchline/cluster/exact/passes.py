@@ -1,8 +1,11 @@
 """DBSCAN's three searches of a tree: find the cores, link them, and attach the border points."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from branchline.cluster.exact.labels import NO_LABEL
+from branchline.cluster.atomics import take_ticket
+from branchline.cluster.exact.labels import ALONE, CORE, NEAR, NO_LABEL, OPEN
 from branchline.cluster.exact.packets import (
     Packet,
     Space,
@@ -23,25 +26,54 @@ from branchline.cluster.lanes import (
     load,
     store,
     where,
+    zeros,
 )
 from branchline.cluster.unionfind import find, union
 
-NO_CORES, MIXED = -1, -2  # a node's anchor, when it is not a core linked to all its other cores
+EMPTY, MIXED = -1, -2  # a node's anchor, when it is not one point of a set that holds all of them
 _PATIENCE = 256  # points compared before a packet may hand its last few lanes on to another
+
+
+class Weights(NamedTuple):
+    points: Array  # in the tree's order; empty means 1 each
+    nodes: Array
+    needed: float
+    enough: float  # a search may stop at this sum
+
+
+class Lists(NamedTuple):
+    """The first neighbours found of points that may not be cores. A full list makes a core."""
+
+    counts: Array
+    rows: Array  # (n, min_samples - 1), or no columns when the cores are known
+
+
+@kernel
+def settle_cliques(
+    space: Space, weights: Weights, kinds: Array, parent: Array, anchors: Array
+) -> None:
+    """A heavy node whose diagonal is within eps is one set of cores, with no search."""
+    settled = len(parent)  # from the root down, nodes come in falling order of position
+    for node in range(len(space.left) - 1, -1, -1):
+        start = space.start[node]
+        if start >= settled:
+            anchors[node] = settled
+        elif weights.nodes[node] >= weights.enough:
+            diagonal = 0.0
+            for column in range(space.lower.shape[1]):
+                side = np.float64(space.upper[node, column]) - space.lower[node, column]
+                diagonal += side * side
+            if diagonal <= space.inner:
+                settled = anchors[node] = start
+                for i in range(start, space.stop[node]):
+                    kinds[np.uint64(i)], parent[np.uint64(i)] = CORE, start
 
 
 @kernel
 def weigh(
-    space: Space,
-    packet: Packet,
-    queue: Array,
-    weights: Array,
-    node_weights: Array,
-    enough: float,
-    totals: Array,
-    out: Array,
+    space: Space, packet: Packet, queue: Array, weights: Weights, limit: int, kinds: Array
 ) -> None:
-    """Add up the weight in range of each queued point, stopping once it is `enough`.
+    """Find each queued point's kind, or leave it `OPEN` after comparing `limit` points with it.
 
     The queue is overwritten.
     """
@@ -50,20 +82,20 @@ def weigh(
         waiting = 0
         for head in range(0, size, LANES):
             used = min(LANES, size - head)
-            active = fill(space, packet, queue[head : min(head + LANES, size)])
-            store(totals, 0, 0.0)
-            top, compared = 1, 0
-            while top and active:
+            active = fill(space, packet, queue[head : head + used])
+            total = zeros(packet.totals)
+            top, compared, once, twice = 1, 0, 0, 0
+            while top and active and compared < limit:
                 top -= 1
                 node = packet.stack[top]
-                start, stop = space.start[node], space.stop[node]
+                start, stop = np.int64(space.start[node]), np.int64(space.stop[node])
                 home = packet.members[first_lane(active)]
                 lanes = active if start <= home < stop else active & touching(space, packet, node)
                 if not lanes:
                     continue
-                total = load(totals, 0)
-                if not lanes & ~covering(space, packet, node):
-                    total = where(lanes, add(total, node_weights[node]), total)
+                if stop - start > 1 and not lanes & ~covering(space, packet, node):
+                    total = where(lanes, add(total, weights.nodes[node]), total)
+                    twice |= lanes
                 elif space.left[node] >= 0:
                     top = descend(space, packet, node, top, home)
                     continue
@@ -73,15 +105,20 @@ def weigh(
                         packet.others[i] = start + i
                     if compare(space, packet, count, lanes):
                         for i in range(count):
-                            total = where(packet.hits[i], add(total, weights[start + i]), total)
+                            weight = weights.points[start + i] if len(weights.points) else 1.0
+                            total = where(packet.hits[i], add(total, weight), total)
+                            twice |= once & packet.hits[i]
+                            once |= packet.hits[i]
                     compared += count
-                store(totals, 0, total)
-                active &= above(enough, total)
+                active &= above(weights.enough, total)
                 if compared > _PATIENCE and size > LANES and 4 * lane_count(active) <= used:
                     break
+            light, unfinished = above(weights.needed, total), active if top else 0
             for lane in range(used):
-                out[packet.members[lane]] = totals[lane]
-                if top and active >> lane & 1:
+                kind = NEAR if twice >> lane & 1 else ALONE
+                kind = kind if light >> lane & 1 else CORE
+                kinds[packet.members[lane]] = OPEN if unfinished >> lane & 1 else kind
+                if compared < limit and unfinished >> lane & 1:
                     queue[waiting] = packet.members[lane]
                     waiting += 1
         size = waiting
@@ -89,9 +126,9 @@ def weigh(
 
 @inline
 def _anchor_of_children(parent: Array, first: int, second: int) -> int:
-    if first == NO_CORES or second == MIXED:
+    if first == EMPTY or second == MIXED:
         return second
-    if second == NO_CORES or first == MIXED:
+    if second == EMPTY or first == MIXED:
         return first
     return first if find(parent, first) == find(parent, second) else MIXED
 
@@ -109,23 +146,51 @@ def _join(parent: Array, roots: Array, other: int, lanes: int) -> None:
         lanes &= ~joined
 
 
+@inline
+def _is_listed(lists: Lists, point: int, neighbour: int) -> bool:
+    """Note a neighbour, unless the point is a core already."""
+    if lists.counts[point] >= lists.rows.shape[1]:
+        return False
+    slot = take_ticket(lists.counts, point)
+    if slot >= lists.rows.shape[1]:
+        return False
+    lists.rows[point, slot] = neighbour
+    return True
+
+
+@inline
+def _note(lists: Lists, members: Array, other: int, lanes: int) -> int:
+    """Note each pair of neighbours once; return the lanes where both are cores already."""
+    cores = 0
+    lanes &= above(load(members, 0), other)
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        own = np.int64(members[lane])
+        if not _is_listed(lists, own, other) | _is_listed(lists, other, own):
+            cores |= 1 << lane
+    return cores
+
+
 @kernel
 def link(
     space: Space,
     packet: Packet,
-    cores: Array,
-    is_core: Array,
+    points: Array,
+    takes_part: Array,
     parent: Array,
     anchors: Array,
-    roots: Array,
+    lists: Lists,
 ) -> None:
-    """Unite each of `cores` with the cores in range that come before it in the tree's order.
+    """Unite each of `points` with its neighbours that come before it in the tree's order.
 
     Those are mostly linked among themselves already, so one hit settles whole subtrees: a
-    node whose anchor is in a lane's set has nothing more to offer it.
+    node whose anchor is in a lane's set has nothing more to offer it. Where either of a pair
+    may not be a core, the pair goes into `lists` instead.
     """
-    for head in range(0, len(cores), LANES):
-        queries = cores[head : head + LANES]
+    roots = packet.marks
+    for head in range(0, len(points), LANES):
+        queries = points[head : head + LANES]
         active = fill(space, packet, queries)
         for lane in range(len(queries)):
             roots[lane] = find(parent, np.int64(queries[lane]))
@@ -135,7 +200,7 @@ def link(
             node = packet.stack[top]
             start, stop, left = space.start[node], space.stop[node], space.left[node]
             anchor = np.int64(anchors[node])
-            if start >= home or anchor == NO_CORES:
+            if start >= home or anchor == EMPTY:
                 continue
             if anchor == MIXED and left >= 0:
                 anchor = _anchor_of_children(parent, anchors[left], anchors[node - 1])
@@ -153,7 +218,7 @@ def link(
                 continue
             count, lowest, highest = 0, len(parent), -1
             for other in range(start, stop):
-                if is_core[other]:
+                if takes_part[other]:
                     root = find(parent, other)
                     lowest, highest = min(lowest, root), max(highest, root)
                     packet.others[count] = other
@@ -162,8 +227,30 @@ def link(
                 anchors[node] = lowest
             if compare(space, packet, count, lanes):
                 for i in range(count):
-                    if packet.hits[i]:
-                        _join(parent, roots, packet.others[i], packet.hits[i])
+                    other, hits = packet.others[i], packet.hits[i]
+                    if hits and lists.rows.shape[1]:
+                        hits = _note(lists, packet.members, other, hits)
+                    if hits:
+                        _join(parent, roots, other, hits)
+
+
+@kernel
+def link_listed(points: Array, lists: Lists, is_core: Array, parent: Array) -> None:
+    """Unite cores with the cores that they met before they were known to be cores."""
+    for point in points:
+        if is_core[point]:
+            for slot in range(lists.rows.shape[1]):
+                if is_core[lists.rows[point, slot]]:
+                    union(parent, np.int64(point), np.int64(lists.rows[point, slot]))
+
+
+@kernel
+def attach_listed(points: Array, lists: Lists, labels: Array, out: Array) -> None:
+    """Find the lowest label on the list of each point."""
+    for i in range(len(points)):
+        out[i] = NO_LABEL
+        for slot in range(lists.counts[points[i]]):
+            out[i] = min(out[i], labels[lists.rows[points[i], slot]])
 
 
 @kernel
@@ -173,10 +260,10 @@ def attach(
     queries: Array,
     labels: Array,
     lowest: Array,
-    best: Array,
     out: Array,
 ) -> None:
     """Find the lowest label among the cores in range of each query; `lowest` is each node's."""
+    best = packet.marks
     for head in range(0, len(queries), LANES):
         some = queries[head : head + LANES]
         active = fill(space, packet, some)

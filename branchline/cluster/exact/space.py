@@ -12,28 +12,29 @@ from branchline.cluster import kdtree
 from branchline.cluster.exact.packets import Space
 from branchline.cluster.kernels import Array
 
-LEAF_SIZE = 24
 _WIDE = 8  # columns from which float32 pays
 _BOX_COLUMNS = 32
 _WIDEST_TURNED = 1024  # finding the axes costs columns³
 _MAX_ERROR = 0.01  # as a share of eps; beyond it, too many pairs would be measured twice
 
 
-def build_space(points: Array, eps: float) -> tuple[Space, int]:
-    """Index the points for neighbour searches at this radius; also return the tree's depth."""
+def build_space(points: Array, eps: float) -> Space:
+    """Index the points for neighbour searches at this radius."""
     limit = inner = outer = eps * eps
     searched = points
     if points.shape[1] >= _WIDE and (stand_in := _stand_in(points, eps)):
         searched, error = stand_in
         inner, outer = (1 - error) ** 2, (1 + error) ** 2
-    tree = kdtree.build(searched[:, :_BOX_COLUMNS], LEAF_SIZE)
+    # Boxes prune less as columns are added, so they are tested for more points at a time.
+    leaf_size = 32 if points.shape[1] < 16 else 64
+    tree = kdtree.build(searched[:, :_BOX_COLUMNS], leaf_size)
     whole = searched.shape[1] <= _BOX_COLUMNS
     ordered, lower, upper = (
         array.astype(searched.dtype, copy=False)
         for array in (tree.points if whole else searched[tree.order], tree.lower, tree.upper)
     )
-    nodes = tree.start, tree.stop, tree.left, lower, upper
-    return Space(ordered, *nodes, inner, outer, points, tree.order, limit), tree.depth
+    nodes = tree.start, tree.stop, tree.left, lower, upper, tree.depth, leaf_size
+    return Space(ordered, *nodes, inner, outer, points, tree.order, limit)
 
 
 def _stand_in(points: Array, eps: float) -> tuple[Array, float] | None:
