@@ -1,24 +1,14 @@
-"""Class names, and finding the output that scores them."""
+"""Finding the output that scores the classes, and how to read it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-import orjson
 
 from branchline.bundle.manifest import ClassOutput
 from branchline.errors import InvalidInput
 from branchline.tensors import Array
 from branchline_trainer.cutting.dataflow import Dataflow
 from branchline_trainer.cutting.samples import Trial
-
-
-def read_labels(path: Path) -> list[str]:
-    """One name a line, a JSON list, or a JSON map between indices and names."""
-    text = path.read_text().strip()
-    if not text.startswith(("[", "{")):
-        return [line.strip() for line in text.splitlines() if line.strip()]
-    return list(orjson.loads(text))
 
 
 def class_output(

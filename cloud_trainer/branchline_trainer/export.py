@@ -10,11 +10,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 
 from branchline.errors import InvalidInput
+from branchline.runtime import ORT_ERRORS
 from branchline.tensors import Tensors
+from branchline_trainer.cutting.compare import first_difference
+from branchline_trainer.cutting.dataflow import Dataflow
 from branchline_trainer.cutting.samples import Example
+from branchline_trainer.cutting.source import open_session, reason
 
 
 def export_module(
@@ -38,14 +43,18 @@ def export_module(
     by_keyword = isinstance(example, Mapping)
     path = folder / "module.onnx"
     try:
+        with torch.no_grad():
+            expected = _outputs(module(**named) if by_keyword else module(*named.values()))
         try:
-            _export(module, doubled, by_keyword, path)
+            _export(module, doubled, by_keyword, list(expected), path)
         except Exception:  # a module may take one row only
-            _export(module, named, by_keyword, path)
+            _export(module, named, by_keyword, list(expected), path)
     except Exception as error:  # the user's own code runs here
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InvalidInput(f"PyTorch cannot export the module on this example: {cause}") from error
-    return path, {name: tensor.numpy() for name, tensor in named.items()}
+    feed = {name: tensor.numpy() for name, tensor in named.items()}
+    _check(path, feed, expected)
+    return path, feed
 
 
 def _named_tensors(module: torch.nn.Module, example: Example) -> dict[str, torch.Tensor]:
@@ -62,7 +71,11 @@ def _named_tensors(module: torch.nn.Module, example: Example) -> dict[str, torch
 
 
 def _export(
-    module: torch.nn.Module, inputs: dict[str, torch.Tensor], by_keyword: bool, path: Path
+    module: torch.nn.Module,
+    inputs: dict[str, torch.Tensor],
+    by_keyword: bool,
+    outputs: list[str],
+    path: Path,
 ) -> None:
     args, kwargs = ((), inputs) if by_keyword else (tuple(inputs.values()), {})
     free = torch.export.ShapesCollection()
@@ -71,29 +84,46 @@ def _export(
         axes = range(min(tensor.ndim, 1 + is_tokens))
         free[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     with torch.no_grad(), _hushed():
-        answer = module(*args, **kwargs)
         program = torch.onnx.export(
             module,
             args,
             kwargs=kwargs,
             input_names=list(inputs),
-            output_names=_output_names(answer),
+            output_names=outputs,
             dynamic_shapes=free.dynamic_shapes(module, args, kwargs),
             verbose=False,
         )
     assert program is not None
+    first = program.model.graph.inputs[0].shape
+    if first and not isinstance(first[0], int):
+        program.rename_axes({str(first[0]): "rows"})
     program.save(path, external_data=True)
 
 
-def _output_names(answer: Any) -> list[str] | None:
+def _outputs(answer: Any, name: str = "") -> Tensors:
+    """The tensors of a nested answer, in the exporter's order, named by their keys or places."""
     if isinstance(answer, torch.Tensor):
-        return ["output"]
-    parts = list(answer.values() if isinstance(answer, Mapping) else answer)
-    if not all(isinstance(part, torch.Tensor) for part in parts):
-        return None
+        return {name or "output": answer.numpy()}
+    parts: list[tuple[str, Any]] = []
     if isinstance(answer, Mapping):
-        return [str(name) for name in answer]
-    return [f"output_{i}" for i in range(len(parts))]
+        parts = [(f"{name}_{key}" if name else str(key), part) for key, part in answer.items()]
+    elif isinstance(answer, tuple | list):
+        parts = [(f"{name or 'output'}_{i}", part) for i, part in enumerate(answer)]
+    return {n: array for key, part in parts for n, array in _outputs(part, key).items()}
+
+
+def _check(path: Path, feed: Tensors, expected: Tensors) -> None:
+    model = onnx.load(path, load_external_data=False)
+    try:
+        arrays = open_session(model, path.parent).run(list(expected), feed)
+    except ORT_ERRORS as error:
+        raise InvalidInput(f"the exported module does not run: {reason(error)}") from error
+    found = dict(zip(expected, arrays, strict=True))
+    if name := first_difference(expected, found, Dataflow(model.graph).random, slack=10):
+        raise InvalidInput(
+            f"exported to ONNX, the module gives another {name!r}; "
+            "look for Python state or control flow that the exporter cannot follow"
+        )
 
 
 @contextlib.contextmanager

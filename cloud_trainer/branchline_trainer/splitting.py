@@ -23,7 +23,7 @@ from branchline.runtime import ORT_ERRORS, measure_gflops
 from branchline.sizes import format_size
 from branchline.tables import Recipe
 from branchline_trainer.arrays import read_arrays
-from branchline_trainer.classes import class_output, read_labels
+from branchline_trainer.classes import class_output
 from branchline_trainer.cutting.branches import make_branches
 from branchline_trainer.cutting.chain import check_and_time
 from branchline_trainer.cutting.cuts import choose_cuts
@@ -37,6 +37,7 @@ from branchline_trainer.cutting.samples import (
 )
 from branchline_trainer.cutting.source import load_source, reason
 from branchline_trainer.cutting.weights import stored_bytes, tensors_of
+from branchline_trainer.labels import read_labels
 from branchline_trainer.pictures import image_input, image_shape
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ def split(
         raise InvalidInput("--mean, --std and --image-size adjust a preset; add --image PRESET")
     if isinstance(labels, str | os.PathLike):
         labels = read_labels(Path(labels))
+    elif labels is not None:
+        labels = [str(label) for label in labels]
     if isinstance(example, str | os.PathLike):
         example = read_arrays(Path(example))
     # Beside the output, since the system's temporary folder is often memory, and small.
@@ -132,7 +135,7 @@ def _cut(
     trials = [sampler.base, *sampler.variations()]
     gives = None
     if labels is not None or isinstance(takes, ImageInput):
-        gives = class_output(flow, trials, labels and [str(label) for label in labels])
+        gives = class_output(flow, trials, labels)
 
     probe = Probe(source)
     mixing = why_not_row_wise(sampler, probe)

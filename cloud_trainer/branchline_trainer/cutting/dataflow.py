@@ -91,6 +91,15 @@ class Dataflow:
     def producer(self, name: str) -> onnx.NodeProto | None:
         return self.nodes[self._place[name]] if name in self._place else None
 
+    def small_constant(self, name: str) -> list[float] | None:
+        """The values of a tensor, such as an axis, that the graph spells out."""
+        tensor, source = self.weights.get(name), self.producer(name)
+        if source is not None and source.op_type == "Constant":
+            tensor = next(tensors_within([source]), None)
+        if tensor is None or tensor.external_data:
+            return None
+        return list(numpy_helper.to_array(tensor).ravel().tolist())
+
     def constant_nodes(self, names: Iterable[str]) -> list[onnx.NodeProto]:
         """The nodes that compute the constants among `names`, in order."""
         wanted = [name for name in names if name in self.constants]
@@ -140,7 +149,4 @@ class Dataflow:
     def _draws(self, node: onnx.NodeProto) -> bool:
         if node.op_type != "Dropout" or len(node.input) < 3 or not node.input[2]:
             return node.op_type in _RANDOM
-        training, source = self.weights.get(node.input[2]), self.producer(node.input[2])
-        if source is not None and source.op_type == "Constant":
-            training = next(tensors_within([source]), None)
-        return training is None or bool(numpy_helper.to_array(training))
+        return self.small_constant(node.input[2]) != [False]

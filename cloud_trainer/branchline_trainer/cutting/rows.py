@@ -12,9 +12,9 @@ import onnx
 
 from branchline.tensors import Tensors
 from branchline_trainer.cutting.compare import first_difference
-from branchline_trainer.cutting.dataflow import bodies, reads, writes
+from branchline_trainer.cutting.dataflow import Dataflow, bodies, reads, writes
 from branchline_trainer.cutting.probe import Probe, Shapes
-from branchline_trainer.cutting.samples import Sampler
+from branchline_trainer.cutting.samples import Sampler, Trial
 from branchline_trainer.cutting.source import Source
 
 # Their result's size, padding or scale depends on all of the values that they are given.
@@ -70,7 +70,7 @@ def _in_graph(source: Source, few: Shapes, more: Shapes) -> str | None:
             for name in writes(node)
             if name in few
         )
-        if not in_step or _mixes(node, carriers, few, more):
+        if not in_step or _mixes(source.flow, node, carriers, few, more):
             return f"its {node.op_type} can mix rows"
         carriers.update(writes(node))
     for name in source.flow.outputs:
@@ -79,7 +79,9 @@ def _in_graph(source: Source, few: Shapes, more: Shapes) -> str | None:
     return None
 
 
-def _mixes(node: onnx.NodeProto, carriers: set[str], few: Shapes, more: Shapes) -> bool:
+def _mixes(
+    flow: Dataflow, node: onnx.NodeProto, carriers: set[str], few: Shapes, more: Shapes
+) -> bool:
     kind, first = node.op_type, node.input[0]
     options = {attribute.name: attribute.i for attribute in node.attribute}
     if kind in _WHOLE_BATCH or options.get("training_mode"):
@@ -89,6 +91,14 @@ def _mixes(node: onnx.NodeProto, carriers: set[str], few: Shapes, more: Shapes) 
     holds_rows = [a != b for a, b in zip(few[first], more[first], strict=False)]
     if kind in _ALONG_AXIS:
         return holds_rows[options.get("axis", _ALONG_AXIS[kind])]
+    if kind in ("LayerNormalization", "RMSNormalization"):
+        return any(holds_rows[options.get("axis", -1) :])
+    if kind == "CumSum":
+        axis = flow.small_constant(node.input[1])
+        return axis is None or holds_rows[int(axis[0])]
+    if kind == "Slice" and len(node.input) == 5:
+        axes, steps = (flow.small_constant(name) or [] for name in node.input[3:])
+        return any(step < 0 and holds_rows[int(a)] for a, step in zip(axes, steps, strict=False))
     if kind in _RECURRENT:
         return holds_rows[options.get("layout", 0)]
     if kind in _INDEXED and node.input[1] in carriers:
@@ -108,21 +118,28 @@ def _in_runs(sampler: Sampler, feed: Tensors) -> str | None:
     orders = [[0, 1, 2, 3, 4], [4, 2, 0]]
     if is_quick:
         orders.append(np.random.default_rng(0).integers(_MORE, size=_MANY).tolist())
-    cases = [(order, _take(feed, order), slice(None)) for order in orders]
-    for scale in (0, -30, 1e3):
-        stranger = {
-            name: values * values.dtype.type(scale) if values.dtype.kind == "f" else values
-            for name, values in sampler.draw(rows=1).items()
-        }
-        cases.append(([1], _stack([stranger, _take(feed, [1]), stranger]), slice(1, 2)))
-    for order, batch, ours in cases:
-        trial = sampler.attempt(batch)
-        rows = len(next(iter(batch.values())))
-        if trial is None or any(values.shape[:1] != (rows,) for values in trial.answer.values()):
-            return "it does not run on every number of rows"
-        if name := first_difference(_take(expected, order), _take(trial.answer, ours)):
-            return f"a row of output {name!r} changes with the other rows"
+    for order in orders:
+        if not _gives(sampler.attempt(_take(feed, order)), slice(None), _take(expected, order)):
+            return "a row's answer changes with the number or order of the rows"
+    for scale in (0, -30, 1e4, math.nan):
+        with np.errstate(all="ignore"):
+            stranger = {
+                name: values * values.dtype.type(scale) if values.dtype.kind == "f" else values
+                for name, values in sampler.draw(rows=1).items()
+            }
+        # A batch that fails outright harms no answer: a node then runs its requests apart.
+        trial = sampler.attempt(_stack([stranger, _take(feed, [1]), stranger]))
+        if trial and not _gives(trial, slice(1, -1), _take(expected, [1])):
+            return "a row's answer changes with the values of other rows"
     return None
+
+
+def _gives(trial: Trial | None, rows: slice, expected: Tensors) -> bool:
+    return (
+        trial is not None
+        and all(values.ndim for values in trial.answer.values())
+        and not first_difference(expected, _take(trial.answer, rows))
+    )
 
 
 def _take(tensors: Tensors, rows: list[int] | slice) -> Tensors:

@@ -158,7 +158,7 @@ def _first_axis_names(source: Source) -> set[str]:
 
 
 def _is_channels(spec: TensorSpec, axis: int) -> bool:
-    shape = spec.shape or []
+    shape = spec.shape or [None, None]
     all_free = not any(isinstance(size, int) for size in shape[1:])
     return "channel" in str(shape[axis]).lower() or (len(shape) == 4 and axis == 1 and all_free)
 

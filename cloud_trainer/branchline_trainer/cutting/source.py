@@ -22,6 +22,12 @@ _DATATYPE_OF = {
     for name, element in ELEMENT_TYPES.items()
 }
 _OLDEST_OPSET = 7  # that ONNX Runtime runs
+_BROKEN: tuple[type[Exception], ...] = (
+    *ORT_ERRORS,
+    *(ValueError, KeyError, TypeError),
+    *(onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
+    version_converter.ConvertError,
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def load_source(given: Path | onnx.ModelProto, folder: Path) -> Source:
         flow = Dataflow(model.graph)
     except InvalidInput:
         raise
-    except (*ORT_ERRORS, ValueError, KeyError, TypeError, version_converter.ConvertError) as error:
+    except _BROKEN as error:
         raise InvalidInput(f"the model is broken or unsupported: {reason(error)}") from error
     for end in (*original.get_inputs(), *original.get_outputs()):
         if datatype_of(end) is None:
@@ -127,7 +133,7 @@ def _settle_ends(model: onnx.ModelProto) -> None:
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]
     scores = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "ZipMap"}
-    outputs = {}
+    outputs: dict[str, onnx.ValueInfoProto] = {}
     for value in graph.output:
         if value.name in scores:
             value = onnx.ValueInfoProto(name=scores[value.name])

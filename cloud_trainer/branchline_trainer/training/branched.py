@@ -4,7 +4,8 @@ import copy
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from branchline_trainer.training.dataset import Dataset, from_arrays, read_datas
 _HELD_OUT, _WATCHED = 0.2, 0.1  # shares of the examples
 _MOST_APART = 5000  # more examples than this would hardly sharpen an accuracy
 _LEAST_WATCHED = 30
+_SMALL_ROW, _SMALL_PICTURE = 1024, 512  # values
 _LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 0.05
 _SMOOTHING = 0.02
@@ -61,7 +63,7 @@ def train_branched(
     held_out, rest = _set_apart(np.arange(len(dataset.targets)), dataset, _HELD_OUT, random)
     epochs = epochs or _usual_epochs(dataset, len(rest))
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), _threads_for(dataset):
         torch.manual_seed(seed)
         some, classes = dataset.inputs[rest[:20_000]], len(dataset.labels)
         if dataset.image:
@@ -98,6 +100,18 @@ def _set_apart(
     apart = np.zeros(len(rows), bool)
     apart[np.argsort(-lateness, kind="stable")[:count]] = True
     return rows[apart], rows[~apart]
+
+
+@contextmanager
+def _threads_for(dataset: Dataset) -> Iterator[None]:
+    """Small steps gain nothing from more threads, which on a busy machine stall one another."""
+    usual = torch.get_num_threads()
+    is_small = dataset.inputs[0].size <= (_SMALL_PICTURE if dataset.image else _SMALL_ROW)
+    torch.set_num_threads(1 if is_small else usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def _batch_size(dataset: Dataset, rows: int) -> int:
