@@ -44,9 +44,7 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from branchline.analysis.density import cluster_table
     from branchline.analysis.indicators import read_indicators
-    from branchline.analysis.output import write_csv
     from branchline.analysis.settings import Settings
 
     _check_paths(args)
@@ -54,7 +52,13 @@ def run(args: argparse.Namespace) -> None:
     given["indicators"] = args.indicators and read_indicators(args.indicators)
     settings = Settings.checked(given)
     source = sys.stdin.buffer.read() if str(args.file) == "-" else args.file
-    analysis = cluster_table(settings.read(source), settings)
+    table = settings.read(source)
+
+    # These load numba, which an unreadable file need not wait for.
+    from branchline.analysis.density import cluster_table
+    from branchline.analysis.output import write_csv
+
+    analysis = cluster_table(table, settings)
     if args.output:
         with _writing(args.output) as file:
             write_csv(analysis, file)
