@@ -74,6 +74,15 @@ def wide(rng: Generator) -> Labelled:
     return _gaussians(rng, count, size, rng.uniform(5, 8), _size(rng, 3, 40))
 
 
+def correlated(rng: Generator) -> Labelled:
+    """Like a real table: a few hidden factors behind many columns, and groups that touch."""
+    factors, columns = rng.integers(2, 6), _size(rng, 6, 30)
+    count, size = _size(rng, 2, 6), _size(rng, 50, 400)
+    hidden, labels = _gaussians(rng, count, size, rng.uniform(4, 5.5), factors)
+    mixing = np.linalg.qr(rng.normal(size=(columns, factors)))[0].T
+    return hidden @ mixing + rng.normal(0, 0.3, (len(hidden), columns)), labels
+
+
 def tiny(rng: Generator) -> Labelled:
     return _gaussians(rng, _size(rng, 2, 6), _size(rng, 8, 30), rng.uniform(7, 12), 2)
 
@@ -193,4 +202,5 @@ def one_box(rng: Generator) -> Labelled:
 KINDS: list[Callable[[Generator], Labelled]] = [
     touching, overlapping, wide, tiny, unequal, heavy_tails, discs, lattice, rings, moons, spirals,
     bars, worms, noisy_worms, noisy_blobs, noisy_curves, one_gaussian, one_box,
+    correlated,
 ]  # fmt: skip

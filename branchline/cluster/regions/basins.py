@@ -10,7 +10,10 @@ import numpy as np
 from branchline.cluster.kernels import Array, inline, kernel, run_spans, spans
 from branchline.cluster.regions.neighbours import Neighbours
 
-_STEPS = 4  # a point climbs only to one of this many nearest neighbours, so never over a gap
+# So that it crosses no gap, a point climbs only to one of its nearest few neighbours, and beyond
+# the second only within a few of that neighbour's strides.
+_STEPS = 4
+_STRIDES = 2.2
 _TIE = 1 + 1e-6
 _CLOSEST = 1e-30
 
@@ -23,10 +26,17 @@ class Terrain(NamedTuple):
     smooth: Array  # `level`, averaged over mutual neighbours
     roughness: Array  # root mean square difference in level from those neighbours
     rise: Array  # how far the point's level is above that of all its neighbours, on average
-    dimension: Array  # 1 / the local dimension, from how distances grow with rank
+    flatness: Array  # 1 / the local dimension, from how distances grow with rank
     spacing: Array  # the mean distance itself
+    stride: Array  # the distance to the second neighbour: one step, along a curve
+    unevenness: Array  # how much the stride differs from the nearest points', from 0 to 1
     reach: Array  # the distance to the last neighbour
     mutual: Array  # bit j: neighbour j has this point as a neighbour too
+
+    def weight(self) -> Array:
+        """Averaging with these weights describes a region's core, whatever its fringe is like."""
+        weight: Array = np.exp(-2 * self.smooth, dtype=np.float64)
+        return weight
 
 
 class Borders(NamedTuple):
@@ -35,23 +45,26 @@ class Borders(NamedTuple):
     first: Array
     second: Array
     saddle: Array  # the lowest level at which the border can be crossed
+    jump: Array  # the shortest link across it, in strides
     flow: Array  # mutual links across it, each divided by the spacing there
+    weight: Array  # sums over those links, as in `Terrain.weight`
+    weighted_level: Array
 
 
 def survey(graph: Neighbours, copies: Array) -> Terrain:
     """Measure the density around every point. There must be at least two neighbours."""
     size, count = graph.index.shape
-    terrain = Terrain(*np.empty((8, size), np.float32), np.empty(size, np.uint32))
+    terrain = Terrain(*np.empty((10, size), np.float32), np.empty(size, np.uint32))
     parts = spans(size, 4096)
     run_spans(lambda start, stop: _measure(graph.distance, terrain, start, stop), parts)
     np.log(terrain.spacing, out=terrain.level)
     np.log(terrain.near_level, out=terrain.near_level)
     ranks = np.log(np.arange(count) + 0.7)
-    terrain.dimension[:] = terrain.level - terrain.near_level
-    terrain.dimension[:] /= ranks.mean() - ranks[: count // 2].mean()
+    terrain.flatness[:] = terrain.level - terrain.near_level
+    terrain.flatness[:] /= ranks.mean() - ranks[: count // 2].mean()
     if copies.max() > 1:
         mass = np.log(sum((copies[column] for column in graph.index.T[:_STEPS]), copies))
-        mass *= np.clip(terrain.dimension.mean(), 0.05, 1)
+        mass *= np.clip(terrain.flatness.mean(), 0.05, 1)
         terrain.level[:] -= mass
         terrain.near_level[:] -= mass
     run_spans(lambda start, stop: _smooth(graph, terrain, start, stop), parts)
@@ -62,13 +75,18 @@ def climb(graph: Neighbours, terrain: Terrain) -> tuple[Array, Array]:
     """Return each point's basin, and each basin's peak."""
     parent = np.empty(len(graph.index), np.int32)
     run_spans(
-        lambda start, stop: _step_up(graph.index, terrain.smooth, parent, start, stop),
+        lambda start, stop: _step_up(graph, terrain, parent, start, stop),
         spans(len(parent), 4096),
     )
+    return collapse(parent)
+
+
+def collapse(parent: Array) -> tuple[Array, Array]:
+    """Number the trees of a forest. Return each item's tree, and each tree's root."""
     while not np.array_equal(further := parent[parent], parent):
         parent = further
-    is_peak = parent == np.arange(len(parent))
-    return (np.cumsum(is_peak, dtype=np.int32) - 1)[parent], np.flatnonzero(is_peak)
+    is_root = parent == np.arange(len(parent))
+    return (np.cumsum(is_root, dtype=np.int32) - 1)[parent], np.flatnonzero(is_root)
 
 
 def borders(
@@ -84,7 +102,7 @@ def borders(
     def trace(start: int, stop: int) -> None:
         _halve(points, members, ends, np.empty(points.shape[1]), side, start, stop)
         room = (ends[stop] - ends[start]) * graph.index.shape[1]  # mostly never touched
-        found = Borders(*np.empty((2, room), np.int32), *np.empty((2, room)))
+        found = Borders(*np.empty((2, room), np.int32), *np.empty((5, room)))
         slot = np.full(len(width), -1)
         used = _trace(graph, terrain, basin, members, ends, side, slot, found, width, start, stop)
         pieces[start] = [column[:used].copy() for column in found]
@@ -104,6 +122,7 @@ def _measure(distance: Array, terrain: Terrain, start: int, stop: int) -> None:
             if rank + 1 == count // 2:
                 terrain.near_level[point] = total / (rank + 1)
         terrain.spacing[point] = total / count
+        terrain.stride[point] = distance[point, 1] + _CLOSEST
         terrain.reach[point] = distance[point, count - 1] * _TIE
 
 
@@ -125,14 +144,21 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
         terrain.smooth[point] = terrain.level[point] + total / (mutual + 1)
         terrain.roughness[point] = np.sqrt(squares / max(mutual, 1))
         terrain.rise[point] = rise / count
+        total, own = 0.0, terrain.stride[point]
+        for other in graph.index[point, :_STEPS]:
+            total += abs(terrain.stride[other] - own) / (terrain.stride[other] + own)
+        terrain.unevenness[point] = total / min(count, _STEPS)
 
 
 @kernel
-def _step_up(index: Array, level: Array, parent: Array, start: int, stop: int) -> None:
+def _step_up(graph: Neighbours, terrain: Terrain, parent: Array, start: int, stop: int) -> None:
+    index, level = graph.index, terrain.smooth
     for point in range(start, stop):
         parent[point] = point
         for rank in range(min(_STEPS, (index.shape[1] + 1) // 2)):
             other = index[point, rank]
+            if rank >= 2 and graph.distance[point, rank] > _STRIDES * terrain.stride[other]:
+                continue
             if level[other] < level[point] or (level[other] == level[point] and other < point):
                 parent[point] = other
                 break
@@ -197,10 +223,15 @@ def _trace(
                 if slot[beyond] < opened:
                     slot[beyond] = used
                     found.first[used], found.second[used] = own, beyond
-                    found.saddle[used], found.flow[used] = np.inf, 0.0
+                    found.saddle[used] = found.jump[used] = np.inf
+                    found.flow[used] = found.weight[used] = found.weighted_level[used] = 0.0
                     used += 1
                 entry = slot[beyond]
                 found.flow[entry] += flow
+                found.weight[entry] += flow * weight
+                found.weighted_level[entry] += flow * weight * terrain.smooth[point]
+                stride = min(terrain.stride[point], terrain.stride[other])
+                found.jump[entry] = min(found.jump[entry], graph.distance[point, rank] / stride)
                 level = max(terrain.smooth[point], terrain.smooth[other])
                 if level < found.saddle[entry]:
                     # A link longer than the spacing at its denser end crosses a gap.

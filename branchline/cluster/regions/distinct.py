@@ -6,7 +6,10 @@ import numpy as np
 
 from branchline.cluster.kernels import Array, kernel
 
-_FAR = 1e30  # in typical deviations; anything further is brought here, to stay within float32
+# Lengths are in typical deviations from the median, and distances must fit in float32.
+_FAR = 1e20  # a coordinate further out is brought here
+REACH = 1e25  # covers any distance between points
+APART = 1e28  # out of every point's reach
 
 
 class Distinct(NamedTuple):

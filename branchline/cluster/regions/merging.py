@@ -1,50 +1,79 @@
-"""Grow regions: join neighbouring basins unless the valley between them is more than chance."""
+"""Grow regions: join neighbouring basins unless the border between them is more than chance.
+
+The weights in `separation` were fitted once, for all data; docs/dbscan-regions.md says on what.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from branchline.cluster.kernels import Array
-from branchline.cluster.regions.basins import Borders, Terrain
-
-P = np.array([0.3, 0.6, 1.0, 0.25, 0.02, 0.0, 0.0, 1.0])
+from branchline.cluster.regions.basins import Borders, Terrain, collapse
 
 
 class Regions(NamedTuple):
     peak: Array  # the lowest level
     width: Array  # the greatest flow across any cut inside the region
     rows: Array
-    points: Array  # distinct rows; the two fields below are sums over these
+    points: Array  # distinct rows; the fields below are sums over these
     roughness: Array
-    dimension: Array
+    unevenness: Array
+    flatness: Array
+    weight: Array
+    weighted_level: Array
 
 
 def describe(terrain: Terrain, copies: Array, basin: Array, peaks: Array, width: Array) -> Regions:
     """Start with one region for each basin."""
-    summed = (copies, None, terrain.roughness, terrain.dimension)
-    sums = (np.bincount(basin, values).astype(float) for values in summed)
-    return Regions(terrain.smooth[peaks].astype(float), width, *sums)
+    weight = terrain.weight()
+    summed = (copies, None, terrain.roughness, terrain.unevenness, terrain.flatness, weight)
+    sums = [np.bincount(basin, values).astype(float) for values in summed]
+    weighted_level = np.bincount(basin, weight * terrain.smooth)
+    return Regions(terrain.smooth[peaks].astype(float), width, *sums, weighted_level)
 
 
-def separation(regions: Regions, borders: Borders, total) -> Array:
+def separation(regions: Regions, borders: Borders) -> Array:
+    """The evidence for each border, in nats of density. Above zero, it is a real one."""
     a, b = borders.first, borders.second
     points = regions.points[a] + regions.points[b]
-    roughness = (regions.roughness[a] + regions.roughness[b]) / points
-    dimension = (regions.dimension[a] + regions.dimension[b]) / points
-    peak = np.maximum(regions.peak[a], regions.peak[b])
-    spacing = np.exp(peak)
+
+    def mean(sums: Array) -> Array:
+        both: Array = (sums[a] + sums[b]) / points
+        return both
+
+    # Both sides are compared with the sparser one. Flows become counts of links at its spacing.
+    cores = regions.weighted_level / regions.weight
+    core = np.maximum(cores[a], cores[b])
+    spacing = np.exp(np.maximum(regions.peak[a], regions.peak[b]))
     width = np.minimum(regions.width[a], regions.width[b]) * spacing + 4
-    neck = np.log(width / (borders.flow * spacing + 4))
-    depth = (borders.saddle - peak) / (dimension + 0.02)
-    return (
-        depth
-        + P[0] * neck
-        + P[1] * np.log(width / 50)
-        - P[2] * np.log((roughness + P[4]) / 0.15)
-        - P[3] * np.log(total / 1000)
-        - 2
-        - P[5]
+    flow = borders.flow * spacing
+    dimension = 1 / (mean(regions.flatness) + 0.02)
+
+    valley = (borders.saddle - core) * dimension
+    neck = np.log(width / (flow + 4))
+    gap = np.log(np.maximum(borders.jump, 1)) / (mean(regions.unevenness) + 0.03)
+    evidence = valley + 0.75 * neck + 0.3 * np.maximum(gap - 7, 0)
+
+    # What chance alone gives: more in rough data, in much data, and across thin or small regions.
+    links_across = regions.width * np.exp(cores) + 30
+    thinness = np.log(regions.points / links_across**2 / 0.015).clip(0)
+    chance = (
+        0.93
+        + 1.6 * np.log((mean(regions.roughness) + 0.01) / 0.12)
+        - 0.9 * np.log(dimension / 2)
+        + 0.18 * np.log(regions.points.sum() / 1000)
+        + 0.25 * (thinness[a] + thinness[b])
+        - 0.45 * np.log(width / 50)
+        - 0.17 * np.log(np.minimum(regions.points[a], regions.points[b]) / 100)
     )
+    score: Array = evidence - chance
+
+    # A valley too shallow for its best crossing to show still shows in the mean of a long border.
+    level = np.divide(
+        borders.weighted_level, borders.weight, out=borders.saddle.copy(), where=borders.weight > 0
+    )
+    seam = ((level - core) * dimension - 0.14) * np.sqrt(np.minimum(flow, width) / 100) - 0.37
+    return np.where(seam > 0, np.maximum(score, seam), score)
 
 
 def grow(regions: Regions, borders: Borders, smallest: int) -> Array:
@@ -54,13 +83,12 @@ def grow(regions: Regions, borders: Borders, smallest: int) -> Array:
     the higher peak and the border is no real one. So the clearest cases are settled first, and
     the doubtful ones are judged between whole clusters.
     """
-    total = regions.points.sum()
     owner = np.arange(len(regions.peak))
     while True:
         count = len(regions.peak)
         borders = _combine(borders, count)
         a, b = borders.first, borders.second
-        score = separation(regions, borders, total)
+        score = separation(regions, borders)
         small = np.minimum(regions.rows[a], regions.rows[b]) < smallest
         weak = np.flatnonzero((score < 0) | small)
         if len(weak) == 0:
@@ -77,10 +105,7 @@ def grow(regions: Regions, borders: Borders, smallest: int) -> Array:
 
         parent = np.arange(count)
         parent[lower[joins]] = higher[joins]
-        while not np.array_equal(further := parent[parent], parent):
-            parent = further
-        stays = parent == np.arange(count)
-        renamed = (np.cumsum(stays) - 1)[parent]
+        renamed, stays = collapse(parent)
         width = regions.width[stays]
         np.maximum.at(width, renamed, regions.width)
         np.maximum.at(width, renamed[lower[joins]], borders.flow[weak[joins]])
@@ -95,7 +120,8 @@ def _combine(borders: Borders, count: int) -> Borders:
     apart = np.flatnonzero(borders.first != borders.second)
     a, b = borders.first[apart].astype(np.int64), borders.second[apart]
     pairs, entry = np.unique(np.minimum(a, b) * count + np.maximum(a, b), return_inverse=True)
-    saddle = np.full(len(pairs), np.inf)
-    np.minimum.at(saddle, entry, borders.saddle[apart])
-    flow = np.bincount(entry, borders.flow[apart], len(pairs))
-    return Borders(pairs // count, pairs % count, saddle, flow)
+    least = np.full((2, len(pairs)), np.inf)
+    for row, values in zip(least, (borders.saddle, borders.jump), strict=True):
+        np.minimum.at(row, entry, values[apart])
+    sums = (np.bincount(entry, values[apart], len(pairs)) for values in borders[4:])
+    return Borders(pairs // count, pairs % count, *least, *sums)
