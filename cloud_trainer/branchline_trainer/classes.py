@@ -1,29 +1,30 @@
 """Finding the output that scores the classes, and how to read it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from branchline.bundle.manifest import ClassOutput
 from branchline.errors import InvalidInput
-from branchline.tensors import Array
 from branchline_trainer.cutting.dataflow import Dataflow
 from branchline_trainer.cutting.samples import Trial
+
+_SCORES = re.compile("logit|prob|softmax", re.IGNORECASE)
 
 
 def class_output(
     flow: Dataflow, trials: Sequence[Trial], labels: Sequence[str] | None
 ) -> ClassOutput | None:
-    """The first output that scores `labels`. Without labels, the only one that could be scores."""
-    counts = {
-        name: count
-        for name in flow.outputs
-        if (count := _classes([trial.answer[name] for trial in trials]))
-    }
+    """The first output that scores `labels`. Without labels, the one that evidently is scores."""
+    counts = {name: count for name in flow.outputs if (count := _classes(name, trials))}
     if labels is None:
-        if len(counts) != 1 or len(flow.outputs) != 1:
+        # Among several outputs, one of this shape is as likely to be an embedding.
+        alone = len(flow.outputs) == 1
+        counts = {n: count for n, count in counts.items() if alone or _SCORES.search(n)}
+        if not counts:
             return None
-        labels = [str(index) for index in range(*counts.values())]
+        labels = [str(index) for index in range(next(iter(counts.values())))]
     name = next((name for name, count in counts.items() if count == len(labels)), None)
     if name is None and counts:
         scored = ", ".join(f"{count} in {name!r}" for name, count in counts.items())
@@ -52,9 +53,13 @@ def class_output(
     )
 
 
-def _classes(runs: list[Array]) -> int | None:
+def _classes(name: str, trials: Sequence[Trial]) -> int | None:
     """How many classes an output scores: beside its rows, it has one axis longer than 1."""
-    axes = {tuple(size for size in run.shape[run.ndim > 1 :] if size != 1) for run in runs}
-    if runs[0].dtype.kind != "f" or len(axes) != 1 or len(sizes := axes.pop()) != 1:
-        return None
-    return int(sizes[0])
+    axes = set()
+    for trial in trials:
+        scores = trial.answer[name]
+        first = next(iter(trial.feed.values()))
+        one_row = first.shape[:1] == (1,) or first.shape[:1] != scores.shape[:1]
+        shape = scores.shape if one_row and scores.ndim == 1 else scores.shape[1:]
+        axes.add(tuple(size for size in shape if size != 1) if scores.dtype.kind == "f" else ())
+    return int(sizes[0]) if len(axes) == 1 and len(sizes := axes.pop()) == 1 else None

@@ -11,6 +11,7 @@ from branchline.sizes import MB, format_size
 
 _MAX_BYTES = 16 * MB
 _NUMBERED = re.compile(r"(\d+)\s*[\s:,;=]\s*(.+)")
+_INVISIBLE = {0: None, 0xA0: " ", 0x200B: None, 0xFEFF: None}
 _KEYS = ("id2label", "label2id", "labels", "classes", "names")
 
 
@@ -21,11 +22,11 @@ def read_labels(path: Path) -> list[str]:
     if len(data) > _MAX_BYTES:
         raise TooLarge(f"{path} is over {format_size(_MAX_BYTES)}, the limit for labels")
     try:
-        text = data.decode(json.detect_encoding(data)).strip()
+        text = data.decode(json.detect_encoding(data)).translate(_INVISIBLE).strip()
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{path} is not Unicode text; save the labels as UTF-8") from error
     try:
-        is_structure = re.match(r"""\{|\[\s*["'\d\[\]]""", text)
+        is_structure = path.suffix.lower() == ".json" or re.match(r"""\{|\[\s*["'\d\[\]]""", text)
         labels = _from_structure(_parse(text)) if is_structure else _from_lines(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, csv.Error) as error:
         raise InvalidInput(

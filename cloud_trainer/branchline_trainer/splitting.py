@@ -28,7 +28,7 @@ from branchline_trainer.cutting.branches import make_branches
 from branchline_trainer.cutting.chain import check_and_time
 from branchline_trainer.cutting.cuts import choose_cuts
 from branchline_trainer.cutting.probe import Probe
-from branchline_trainer.cutting.rows import why_not_row_wise
+from branchline_trainer.cutting.rows import why_not_row_wise, with_one_batch_axis
 from branchline_trainer.cutting.samples import (
     Example,
     Sampler,
@@ -145,11 +145,11 @@ def _cut(
         trials = [one_row, *trials] if one_row else trials
     runs = [probe.shapes(trial.feed) for trial in trials]
     specs, sizes = probe.specs(runs), probe.sizes(runs[0])
-    del probe
+    del probe, source.original
 
     def checked(cuts: list[int]) -> Manifest:
         manifest = Manifest(
-            inputs=source.inputs,
+            inputs=source.inputs if mixing else with_one_batch_axis(source.inputs),
             outputs=[specs[name] for name in flow.outputs],
             branches=make_branches(source, cuts, specs, sizes, blobs),
             input=takes,

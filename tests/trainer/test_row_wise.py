@@ -97,3 +97,12 @@ def test_an_example_of_zeros_hides_nothing(cut):
 def test_one_row_of_a_larger_example_is_profiled(cut):
     b = Builder()
     assert cut(b.model(b.layer(b.input())), example=floats(50, 32)).manifest.input_bytes == 128
+
+
+@pytest.mark.parametrize("names", [("s1", "s2"), (None, None)])
+def test_first_axes_that_must_agree_are_one_batch_axis(cut, names):
+    b = Builder()
+    x = b.Concat(b.input("a", [names[0], 4]), b.input("b", [names[1], 4]), axis=1)
+    manifest = cut(b.model(x)).manifest
+    assert manifest.row_wise
+    assert manifest.inputs[0].shape == manifest.inputs[1].shape == [names[0] or "rows", 4]

@@ -286,3 +286,25 @@ def test_random_graphs_in_any_order(tmp_path, seed):
     result = split(model, tmp_path / "m.bundle")
     assert result.notes == []
     Opened(result).assert_gives(run_onnx(model, feed), feed)
+
+
+def test_a_rank_that_inference_loses_is_declared_unless_it_can_vary(cut):
+    b = Builder()
+    x = b.input(shape=["n", "length", 32])
+    sizes = b.Slice(b.Shape(x), np.array([0]), b.Abs(np.array([3])))
+    bundle = cut(b.model(b.layer(b.layer(b.Reshape(x, sizes)))), {"x": floats(2, 3, 32)})
+    assert len(graphs_of(bundle)[1].input[0].type.tensor_type.shape.dim) == 3
+    b = Builder()
+    model = b.model(b.layer(b.layer(b.Squeeze(b.input(shape=[2, "length", 32])))))
+    assert cut(model, {"x": floats(2, 1, 32)}, {"x": floats(2, 9, 32)}).count == 2
+
+
+def test_cuts_that_would_change_the_answer_are_given_up(tmp_path):
+    b = Builder()
+    x = b.input(kind=TensorProto.FLOAT16)
+    for _ in range(4):  # magnifies the rounding to 16 bits that a cut adds
+        x = b.Sin(b.Mul(b.MatMul(x, b.matrix(32, 32, dtype=np.float16)), np.float16(100)))
+    model, feed = b.model(x), {"x": floats(7, 32).astype(np.float16)}
+    result = split(model, tmp_path / "m.bundle")
+    assert "too many" in result.notes[-1]
+    Opened(result).assert_gives(run_onnx(model, feed), feed, 1e-2)

@@ -60,12 +60,18 @@ def choose_cuts(flow: Dataflow, shapes: Shapes, sizes: Mapping[str, int]) -> lis
     def merged_share(i: int) -> float:
         return share(ends[i - 1], ends[i + 1])
 
+    def is_needless_peak(i: int) -> bool:
+        beside = max(costs[ends[i - 1]], costs[ends[i + 1]])
+        return costs[ends[i]] > 2 * beside and merged_share(i) < _LARGE_SHARE / 2
+
     while len(ends) > 2:
         inner = range(1, len(ends) - 1)
         if tiny := [
             i for i in inner if min(share(*ends[j : j + 2]) for j in (i - 1, i)) < _TINY_SHARE
         ]:
             del ends[max(tiny, key=lambda i: costs[ends[i]])]
+        elif peaks := [i for i in inner[1:-1] if is_needless_peak(i)]:
+            del ends[peaks[0]]
         elif len(inner) > MAX_CUTS:
             del ends[min(inner, key=lambda i: merged_share(i) / (1 + costs[ends[i]]) ** 0.25)]
         else:

@@ -8,7 +8,7 @@ from onnx import helper
 
 from branchline.bundle.manifest import TensorSpec
 from branchline.tensors import DTYPES, Tensors
-from branchline_trainer.cutting.dataflow import writes
+from branchline_trainer.cutting.dataflow import bodies, reads, writes
 from branchline_trainer.cutting.source import Source, datatype_of, open_session
 
 Shapes = dict[str, tuple[int, ...]]
@@ -50,18 +50,38 @@ class Probe:
         }
 
     def specs(self, runs: Sequence[Shapes]) -> dict[str, TensorSpec]:
-        """What was inferred, less what a run contradicts: files often keep outdated shapes."""
-        specs = {}
+        """What was inferred, less what a run contradicts: files often keep outdated shapes.
+
+        Inference loses the rank at a computed Reshape. Fusions need it, so runs supply it.
+        """
+        specs, unsteady = {}, self._unsteady_ranks()
         for name, spec in self._inferred.items():
             seen = [run[name] for run in runs]
-            stated, shape = spec.shape or [], None
-            if all(len(actual) == len(stated) for actual in seen):
+            rank, stated = len(seen[0]), spec.shape or []
+            shape: list[int | str | None] | None
+            if any(len(actual) != rank for actual in seen) or (name in unsteady and not stated):
+                shape = None
+            elif len(stated) != rank:
+                shape = [None] * rank
+            else:
                 shape = [
                     None if isinstance(size, int) and any(s[axis] != size for s in seen) else size
                     for axis, size in enumerate(stated)
                 ]
             specs[name] = TensorSpec(name=name, datatype=spec.datatype, shape=shape)
         return specs | {spec.name: spec for spec in self._source.inputs}
+
+    def _unsteady_ranks(self) -> set[str]:
+        """Tensors whose rank could be another on an input that was not tried."""
+        inputs = self._source.inputs
+        names = {spec.name for spec in inputs if spec.shape is None}
+        # An input that is a shape, of any length.
+        names |= {s.name for s in inputs if s.datatype == "INT64" and _is_free_list(s.shape)}
+        for node in self._source.flow.steps:
+            squeezes_all = node.op_type == "Squeeze" and len(node.input) + len(node.attribute) < 2
+            if squeezes_all or list(bodies(node)) or names.intersection(reads(node)):
+                names.update(writes(node))
+        return names
 
     def _giving(self, outputs: list[str], more_nodes: list[onnx.NodeProto]) -> onnx.ModelProto:
         model = onnx.ModelProto()
@@ -76,3 +96,7 @@ class Probe:
         if not any(opset.domain in ("", "ai.onnx") for opset in model.opset_import):
             model.opset_import.add(domain="", version=13)
         return model
+
+
+def _is_free_list(shape: list[int | str | None] | None) -> bool:
+    return shape is not None and len(shape) == 1 and not isinstance(shape[0], int)

@@ -10,6 +10,7 @@ import time
 import numpy as np
 import onnx
 
+from branchline.bundle.manifest import TensorSpec
 from branchline.tensors import Tensors
 from branchline_trainer.cutting.compare import first_difference
 from branchline_trainer.cutting.dataflow import Dataflow, bodies, reads, writes
@@ -41,7 +42,17 @@ def why_not_row_wise(sampler: Sampler, probe: Probe) -> str | None:
     if few is None or more is None:
         return "it does not run on every number of rows"
     problem = _in_graph(source, probe.shapes(few.feed), probe.shapes(more.feed))
-    return problem or _in_runs(sampler, more.feed)
+    return problem or _in_broadcasts(sampler, more.feed) or _in_runs(sampler, more.feed)
+
+
+def with_one_batch_axis(inputs: list[TensorSpec]) -> list[TensorSpec]:
+    """A row-wise model's inputs, with first axes of one name, which binds them to one size."""
+    shapes = [spec.shape or [] for spec in inputs]
+    name = shapes[0][0] or "rows"
+    return [
+        spec.model_copy(update={"shape": [name, *shape[1:]]})
+        for spec, shape in zip(inputs, shapes, strict=True)
+    ]
 
 
 def _in_signature(source: Source) -> str | None:
@@ -49,8 +60,8 @@ def _in_signature(source: Source) -> str | None:
         if not spec.shape or isinstance(spec.shape[0], int):
             return f"input {spec.name!r} has no free first axis"
     names = {spec.shape[0] for spec in source.inputs if spec.shape} - {None}
-    if len(names) > 1 or any(names.intersection((s.shape or [])[1:]) for s in source.inputs):
-        return "the inputs' first axes are not one batch axis"
+    if any(names.intersection((s.shape or [])[1:]) for s in source.inputs):
+        return "an input's first axis is tied to another of its axes"
     return None
 
 
@@ -104,6 +115,18 @@ def _mixes(
     if kind in _INDEXED and node.input[1] in carriers:
         return holds_rows[options.get("axis", options.get("batch_dims", 0))]
     return False
+
+
+def _in_broadcasts(sampler: Sampler, feed: Tensors) -> str | None:
+    """Unless the first axes share a name, a caller may send one row to go with all the others."""
+    names = {spec.shape[0] for spec in sampler.source.inputs if spec.shape}
+    if len(feed) == 1 or (len(names) == 1 and None not in names):
+        return None
+    for name, values in feed.items():
+        trial = sampler.attempt(feed | {name: values[:1]})
+        if trial and all(answer.shape[:1] == (_MORE,) for answer in trial.answer.values()):
+            return f"input {name!r} may have fewer rows than the others"
+    return None
 
 
 def _in_runs(sampler: Sampler, feed: Tensors) -> str | None:

@@ -30,7 +30,7 @@ _BROKEN: tuple[type[Exception], ...] = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """`model` has no local functions, and its large tensors are pooled in `folder`."""
 
@@ -38,7 +38,7 @@ class Source:
     folder: Path
     flow: Dataflow
     inputs: list[TensorSpec]
-    original: ort.InferenceSession  # the graph as the user gave it
+    original: ort.InferenceSession  # the graph as the user gave it; delete it to free its memory
 
     def run(self, feed: Tensors) -> Tensors:
         """The original's answer. It raises one of ORT_ERRORS on an input that does not suit it."""
@@ -84,8 +84,8 @@ def open_session(
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(folder)
     )
-    options.add_session_config_entry("session.disable_prepacking", "1")  # a second copy of weights
     if not optimised:
+        options.add_session_config_entry("session.disable_prepacking", "1")  # it copies weights
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(
         model.SerializeToString(),

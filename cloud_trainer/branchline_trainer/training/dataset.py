@@ -41,6 +41,8 @@ class Dataset:
                 f"{rows} examples have {classes} different labels; a classifier needs several "
                 "examples of each class, so check that the labels are classes"
             )
+        if lone := [repr(self.labels[i]) for i in np.flatnonzero(np.bincount(self.targets) == 1)]:
+            self.notes.append(f"classes with one example, perhaps misspelt: {listed(lone)}")
 
 
 def read_dataset(
