@@ -26,7 +26,9 @@ def token_hash(token: bytes) -> str:
 def bearer(token: str) -> str:
     """The value of an Authorization header."""
     if not re.fullmatch(r"[!-~]+", token.strip()):
-        raise InvalidInput("the token is empty or has spaces or other odd characters; copy it again")
+        raise InvalidInput(
+            "the token is empty or has spaces or other odd characters; copy it again"
+        )
     return f"Bearer {token.strip()}"
 
 
@@ -36,6 +38,8 @@ def authorise(roles: Mapping[str, str], header: bytes | None, allowed: Collectio
         raise Unauthenticated("a token is needed: send `Authorization: Bearer TOKEN`")
     role = roles.get(token_hash(header[7:].strip()))
     if role is None:
-        raise Unauthenticated("the token is not this cluster's; `branchline token create` makes one")
+        raise Unauthenticated(
+            "the token is not this cluster's; `branchline token create` makes one"
+        )
     if role not in allowed:
         raise Forbidden(f"a {role} token may not do this; it takes {' or '.join(sorted(allowed))}")

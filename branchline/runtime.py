@@ -1,5 +1,6 @@
 """Running branches with ONNX Runtime, and measuring how fast this machine does so."""
 
+import ctypes
 import time
 
 import numpy as np
@@ -68,6 +69,12 @@ class Segment:
         for name in self._passing:
             results[name] = tensors[name]
         return results
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what loading and unloading freed, and a container's limit counts it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def measure_gflops(seconds: float = 0.1) -> float:

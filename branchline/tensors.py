@@ -1,7 +1,9 @@
 """Tensors outside of NumPy: the Open Inference Protocol's type names and its raw layout."""
 
 import math
+import struct
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -26,6 +28,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 MAX_RANK = 32
+# `struct` checks ranges only with its standard sizes, where NumPy's "l" has 4 bytes.
+_CODES = {dtype: {"l": "q", "L": "Q"}.get(dtype.char, dtype.char) for dtype in DATATYPES}
 
 
 def to_raw(array: Array) -> bytes:
@@ -48,6 +52,64 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes | memory
         )
     flat = np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, dtype)
     return shaped(name, flat, shape)
+
+
+def from_lists(name: str, dtype: np.dtype[Any], values: object) -> Array:
+    """A tensor from JSON's nested lists. Unlike `np.array`, it never reads text or null as a number."""
+    shape: list[int] = []
+    flat: list[Any] = [values]
+    while flat and type(flat[0]) is list:
+        if len(flat) > 1 and (set(map(type, flat)) != {list} or len(set(map(len, flat))) > 1):
+            raise InvalidInput(f"the lists in input {name!r} differ in length or depth")
+        shape.append(len(flat[0]))
+        if len(shape) > MAX_RANK:
+            raise InvalidInput(f"input {name!r} is nested deeper than the limit of {MAX_RANK}")
+        flat = flat[0] if len(flat) == 1 else list(chain.from_iterable(flat))
+    if dtype.kind in "fiu":
+        try:
+            return np.ndarray(shape, dtype, struct.pack(f"<{len(flat)}{_CODES[dtype]}", *flat))
+        except (struct.error, OverflowError):
+            pass
+    for position, value in enumerate(flat):
+        if not _fits(value, dtype):
+            where = [int(index) for index in np.unravel_index(position, shape)]
+            raise InvalidInput(
+                f"input {name!r} takes {DATATYPES[dtype]}, but has {repr(value)[:40]} at {where}"
+            )
+    return np.array(flat, dtype).reshape(shape)
+
+
+def _fits(value: object, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind == "O" or not isinstance(value, int | float):
+        return dtype.kind == "O" and isinstance(value, str)
+    if dtype.kind == "f":
+        return abs(value) <= float(np.finfo(dtype).max)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= value <= high and value == int(value)
+
+
+def cast(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
+    """The same values in the model's type. Floats may round; nothing else may change."""
+    if array.dtype == dtype:
+        return array
+    if dtype.kind == "O" and array.dtype.kind == "U":
+        return array.astype(object)
+    if dtype.kind != "O" and array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype)
+        kept = np.isinf(converted) == np.isinf(array) if dtype.kind == "f" else converted == array
+        if kept.all():
+            return converted
+    raise InvalidInput(
+        f"input {name!r} takes {DATATYPES[dtype]}, and these {array.dtype} values do not fit it"
+    )
+
+
+def jsonable(array: Array) -> Any:
+    """What orjson can write, with OPT_SERIALIZE_NUMPY. It writes NaN and infinity as null."""
+    return (
+        array.tolist() if array.dtype == object or not array.ndim else np.ascontiguousarray(array)
+    )
 
 
 def dtype_of(name: str, datatype: object) -> np.dtype[Any]:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import branchline  # noqa: F401  (turns ONNX Runtime's telemetry off before any test imports it)
+from branchline_cli.local import LocalCluster
 
 ROOT = Path(__file__).parent.parent
 
@@ -15,3 +16,20 @@ def data_dir():
     if not path.is_dir():
         pytest.skip("no data folder; set BRANCHLINE_DATA")
     return path
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """An orchestrator and three nodes, as real processes, for tests that break nothing."""
+    with LocalCluster(tmp_path_factory.mktemp("cluster")) as running:
+        running.start(3)
+        yield running
+        assert not running.ended()
+        for name in running.processes:
+            assert "Traceback" not in running.log(name).read_text()
+
+
+@pytest.fixture(scope="session")
+def client(cluster):
+    with cluster.client() as connected:
+        yield connected

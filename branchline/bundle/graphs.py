@@ -30,7 +30,9 @@ def read_graph(branch: Branch, blobs: BlobStore) -> onnx.ModelProto:
         elif isinstance(part, onnx.TensorProto):
             for entry in part.external_data:
                 if entry.key == "location" and entry.value not in side_files:
-                    raise InvalidInput(f"a branch names the file {entry.value!r}, outside the bundle")
+                    raise InvalidInput(
+                        f"a branch names the file {entry.value!r}, outside the bundle"
+                    )
     return model
 
 

@@ -159,7 +159,9 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = (error.strerror or "").split(" (while")[0]
-        raise Conflict(f"cannot listen on {join_address(host, port)}: {cause}; try --port") from error
+        raise Conflict(
+            f"cannot listen on {join_address(host, port)}: {cause}; try --port"
+        ) from error
 
 
 def join_address(host: str, port: int) -> str:

@@ -69,9 +69,7 @@ def translate(error: grpc.RpcError, peer: str) -> BranchlineError:
     return from_status(status, error.details() or "")
 
 
-def bind(
-    host: str, port: int, message_bytes: int = MESSAGE_BYTES
-) -> tuple[grpc.aio.Server, int]:
+def bind(host: str, port: int, message_bytes: int = MESSAGE_BYTES) -> tuple[grpc.aio.Server, int]:
     """A server, not yet started, and its port."""
     server = grpc.aio.server(
         options=[

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62ranchline/wire/inference.proto\x12\x14\x62ranchline.inference\"\x07\n\x05\x45mpty\"\x16\n\x07Verdict\x12\x0b\n\x03yes\x18\x01 \x01(\x08\"*\n\tModelName\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"F\n\x11ServerDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"\xa1\x01\n\x10ModelDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12,\n\x06inputs\x18\x04 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\"\xed\x02\n\x0b\x43onfigReply\x12\x38\n\x06\x63onfig\x18\x01 \x01(\x0b\x32(.branchline.inference.ConfigReply.Config\x1a\x36\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tdata_type\x18\x02 \x01(\x05\x12\x0c\n\x04\x64ims\x18\x04 \x03(\x03\x1a\x37\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tdata_type\x18\x02 \x01(\x05\x12\x0c\n\x04\x64ims\x18\x03 \x03(\x03\x1a\xb2\x01\n\x06\x43onfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08platform\x18\x02 \x01(\t\x12\x16\n\x0emax_batch_size\x18\x04 \x01(\x05\x12\x36\n\x05input\x18\x05 \x03(\x0b\x32\'.branchline.inference.ConfigReply.Input\x12\x38\n\x06output\x18\x06 \x03(\x0b\x32(.branchline.inference.ConfigReply.Output\"\x8a\x01\n\tParameter\x12\x14\n\nbool_param\x18\x01 \x01(\x08H\x00\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x12\x16\n\x0c\x64ouble_param\x18\x04 \x01(\x01H\x00\x12\x16\n\x0cuint64_param\x18\x05 \x01(\x04H\x00\x42\x08\n\x06\x63hoice\"\x95\x01\n\x08\x43ontents\x12\r\n\x05\x62ools\x18\x01 \x03(\x08\x12\x0c\n\x04ints\x18\x02 \x03(\x05\x12\r\n\x05longs\x18\x03 \x03(\x03\x12\x15\n\runsigned_ints\x18\x04 \x03(\r\x12\x16\n\x0eunsigned_longs\x18\x05 \x03(\x04\x12\x0e\n\x06\x66loats\x18\x06 \x03(\x02\x12\x0f\n\x07\x64oubles\x18\x07 \x03(\x01\x12\r\n\x05texts\x18\x08 \x03(\x0c\"\xff\x01\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12@\n\nparameters\x18\x04 \x03(\x0b\x32,.branchline.inference.Tensor.ParametersEntry\x12\x30\n\x08\x63ontents\x18\x05 \x01(\x0b\x32\x1e.branchline.inference.Contents\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xb8\x01\n\x0cWantedOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x46\n\nparameters\x18\x02 \x03(\x0b\x32\x32.branchline.inference.WantedOutput.ParametersEntry\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xd8\x02\n\x0cInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x46\n\nparameters\x18\x04 \x03(\x0b\x32\x32.branchline.inference.InferRequest.ParametersEntry\x12,\n\x06inputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12\x33\n\x07outputs\x18\x06 \x03(\x0b\x32\".branchline.inference.WantedOutput\x12\x12\n\nraw_inputs\x18\x07 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xa1\x02\n\nInferReply\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x44\n\nparameters\x18\x04 \x03(\x0b\x32\x30.branchline.inference.InferReply.ParametersEntry\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12\x13\n\x0braw_outputs\x18\x06 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"U\n\x0bStreamReply\x12\x15\n\rerror_message\x18\x01 \x01(\t\x12/\n\x05reply\x18\x02 \x01(\x0b\x32 .branchline.inference.InferReply2\xa6\x05\n\tInference\x12H\n\nServerLive\x12\x1b.branchline.inference.Empty\x1a\x1d.branchline.inference.Verdict\x12I\n\x0bServerReady\x12\x1b.branchline.inference.Empty\x1a\x1d.branchline.inference.Verdict\x12V\n\x0eServerMetadata\x12\x1b.branchline.inference.Empty\x1a\'.branchline.inference.ServerDescription\x12L\n\nModelReady\x12\x1f.branchline.inference.ModelName\x1a\x1d.branchline.inference.Verdict\x12X\n\rModelMetadata\x12\x1f.branchline.inference.ModelName\x1a&.branchline.inference.ModelDescription\x12Q\n\x0bModelConfig\x12\x1f.branchline.inference.ModelName\x1a!.branchline.inference.ConfigReply\x12R\n\nModelInfer\x12\".branchline.inference.InferRequest\x1a .branchline.inference.InferReply\x12]\n\x10ModelStreamInfer\x12\".branchline.inference.InferRequest\x1a!.branchline.inference.StreamReply(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62ranchline/wire/inference.proto\x12\x14\x62ranchline.inference\"\x07\n\x05\x45mpty\"\x16\n\x07Verdict\x12\x0b\n\x03yes\x18\x01 \x01(\x08\"*\n\tModelName\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"F\n\x11ServerDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"\xa1\x01\n\x10ModelDescription\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12,\n\x06inputs\x18\x04 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\"\xa7\x05\n\x0b\x43onfigReply\x12\x38\n\x06\x63onfig\x18\x01 \x01(\x0b\x32(.branchline.inference.ConfigReply.Config\x1a^\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x39\n\tdata_type\x18\x02 \x01(\x0e\x32&.branchline.inference.ConfigReply.Type\x12\x0c\n\x04\x64ims\x18\x04 \x03(\x03\x1a_\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x39\n\tdata_type\x18\x02 \x01(\x0e\x32&.branchline.inference.ConfigReply.Type\x12\x0c\n\x04\x64ims\x18\x03 \x03(\x03\x1a\xb2\x01\n\x06\x43onfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08platform\x18\x02 \x01(\t\x12\x16\n\x0emax_batch_size\x18\x04 \x01(\x05\x12\x36\n\x05input\x18\x05 \x03(\x0b\x32\'.branchline.inference.ConfigReply.Input\x12\x38\n\x06output\x18\x06 \x03(\x0b\x32(.branchline.inference.ConfigReply.Output\"\xe7\x01\n\x04Type\x12\x10\n\x0cTYPE_INVALID\x10\x00\x12\r\n\tTYPE_BOOL\x10\x01\x12\x0e\n\nTYPE_UINT8\x10\x02\x12\x0f\n\x0bTYPE_UINT16\x10\x03\x12\x0f\n\x0bTYPE_UINT32\x10\x04\x12\x0f\n\x0bTYPE_UINT64\x10\x05\x12\r\n\tTYPE_INT8\x10\x06\x12\x0e\n\nTYPE_INT16\x10\x07\x12\x0e\n\nTYPE_INT32\x10\x08\x12\x0e\n\nTYPE_INT64\x10\t\x12\r\n\tTYPE_FP16\x10\n\x12\r\n\tTYPE_FP32\x10\x0b\x12\r\n\tTYPE_FP64\x10\x0c\x12\x0f\n\x0bTYPE_STRING\x10\r\"\x8a\x01\n\tParameter\x12\x14\n\nbool_param\x18\x01 \x01(\x08H\x00\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x12\x16\n\x0c\x64ouble_param\x18\x04 \x01(\x01H\x00\x12\x16\n\x0cuint64_param\x18\x05 \x01(\x04H\x00\x42\x08\n\x06\x63hoice\"\x95\x01\n\x08\x43ontents\x12\r\n\x05\x62ools\x18\x01 \x03(\x08\x12\x0c\n\x04ints\x18\x02 \x03(\x05\x12\r\n\x05longs\x18\x03 \x03(\x03\x12\x15\n\runsigned_ints\x18\x04 \x03(\r\x12\x16\n\x0eunsigned_longs\x18\x05 \x03(\x04\x12\x0e\n\x06\x66loats\x18\x06 \x03(\x02\x12\x0f\n\x07\x64oubles\x18\x07 \x03(\x01\x12\r\n\x05texts\x18\x08 \x03(\x0c\"\xff\x01\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12@\n\nparameters\x18\x04 \x03(\x0b\x32,.branchline.inference.Tensor.ParametersEntry\x12\x30\n\x08\x63ontents\x18\x05 \x01(\x0b\x32\x1e.branchline.inference.Contents\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xb8\x01\n\x0cWantedOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x46\n\nparameters\x18\x02 \x03(\x0b\x32\x32.branchline.inference.WantedOutput.ParametersEntry\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xd8\x02\n\x0cInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x46\n\nparameters\x18\x04 \x03(\x0b\x32\x32.branchline.inference.InferRequest.ParametersEntry\x12,\n\x06inputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12\x33\n\x07outputs\x18\x06 \x03(\x0b\x32\".branchline.inference.WantedOutput\x12\x12\n\nraw_inputs\x18\x07 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"\xa1\x02\n\nInferReply\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x44\n\nparameters\x18\x04 \x03(\x0b\x32\x30.branchline.inference.InferReply.ParametersEntry\x12-\n\x07outputs\x18\x05 \x03(\x0b\x32\x1c.branchline.inference.Tensor\x12\x13\n\x0braw_outputs\x18\x06 \x03(\x0c\x1aR\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12.\n\x05value\x18\x02 \x01(\x0b\x32\x1f.branchline.inference.Parameter:\x02\x38\x01\"U\n\x0bStreamReply\x12\x15\n\rerror_message\x18\x01 \x01(\t\x12/\n\x05reply\x18\x02 \x01(\x0b\x32 .branchline.inference.InferReply2\xa6\x05\n\tInference\x12H\n\nServerLive\x12\x1b.branchline.inference.Empty\x1a\x1d.branchline.inference.Verdict\x12I\n\x0bServerReady\x12\x1b.branchline.inference.Empty\x1a\x1d.branchline.inference.Verdict\x12V\n\x0eServerMetadata\x12\x1b.branchline.inference.Empty\x1a\'.branchline.inference.ServerDescription\x12L\n\nModelReady\x12\x1f.branchline.inference.ModelName\x1a\x1d.branchline.inference.Verdict\x12X\n\rModelMetadata\x12\x1f.branchline.inference.ModelName\x1a&.branchline.inference.ModelDescription\x12Q\n\x0bModelConfig\x12\x1f.branchline.inference.ModelName\x1a!.branchline.inference.ConfigReply\x12R\n\nModelInfer\x12\".branchline.inference.InferRequest\x1a .branchline.inference.InferReply\x12]\n\x10ModelStreamInfer\x12\".branchline.inference.InferRequest\x1a!.branchline.inference.StreamReply(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,35 +50,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELDESCRIPTION']._serialized_start=207
   _globals['_MODELDESCRIPTION']._serialized_end=368
   _globals['_CONFIGREPLY']._serialized_start=371
-  _globals['_CONFIGREPLY']._serialized_end=736
+  _globals['_CONFIGREPLY']._serialized_end=1050
   _globals['_CONFIGREPLY_INPUT']._serialized_start=444
-  _globals['_CONFIGREPLY_INPUT']._serialized_end=498
-  _globals['_CONFIGREPLY_OUTPUT']._serialized_start=500
-  _globals['_CONFIGREPLY_OUTPUT']._serialized_end=555
-  _globals['_CONFIGREPLY_CONFIG']._serialized_start=558
-  _globals['_CONFIGREPLY_CONFIG']._serialized_end=736
-  _globals['_PARAMETER']._serialized_start=739
-  _globals['_PARAMETER']._serialized_end=877
-  _globals['_CONTENTS']._serialized_start=880
-  _globals['_CONTENTS']._serialized_end=1029
-  _globals['_TENSOR']._serialized_start=1032
-  _globals['_TENSOR']._serialized_end=1287
-  _globals['_TENSOR_PARAMETERSENTRY']._serialized_start=1205
-  _globals['_TENSOR_PARAMETERSENTRY']._serialized_end=1287
-  _globals['_WANTEDOUTPUT']._serialized_start=1290
-  _globals['_WANTEDOUTPUT']._serialized_end=1474
-  _globals['_WANTEDOUTPUT_PARAMETERSENTRY']._serialized_start=1205
-  _globals['_WANTEDOUTPUT_PARAMETERSENTRY']._serialized_end=1287
-  _globals['_INFERREQUEST']._serialized_start=1477
-  _globals['_INFERREQUEST']._serialized_end=1821
-  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_start=1205
-  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_end=1287
-  _globals['_INFERREPLY']._serialized_start=1824
-  _globals['_INFERREPLY']._serialized_end=2113
-  _globals['_INFERREPLY_PARAMETERSENTRY']._serialized_start=1205
-  _globals['_INFERREPLY_PARAMETERSENTRY']._serialized_end=1287
-  _globals['_STREAMREPLY']._serialized_start=2115
-  _globals['_STREAMREPLY']._serialized_end=2200
-  _globals['_INFERENCE']._serialized_start=2203
-  _globals['_INFERENCE']._serialized_end=2881
+  _globals['_CONFIGREPLY_INPUT']._serialized_end=538
+  _globals['_CONFIGREPLY_OUTPUT']._serialized_start=540
+  _globals['_CONFIGREPLY_OUTPUT']._serialized_end=635
+  _globals['_CONFIGREPLY_CONFIG']._serialized_start=638
+  _globals['_CONFIGREPLY_CONFIG']._serialized_end=816
+  _globals['_CONFIGREPLY_TYPE']._serialized_start=819
+  _globals['_CONFIGREPLY_TYPE']._serialized_end=1050
+  _globals['_PARAMETER']._serialized_start=1053
+  _globals['_PARAMETER']._serialized_end=1191
+  _globals['_CONTENTS']._serialized_start=1194
+  _globals['_CONTENTS']._serialized_end=1343
+  _globals['_TENSOR']._serialized_start=1346
+  _globals['_TENSOR']._serialized_end=1601
+  _globals['_TENSOR_PARAMETERSENTRY']._serialized_start=1519
+  _globals['_TENSOR_PARAMETERSENTRY']._serialized_end=1601
+  _globals['_WANTEDOUTPUT']._serialized_start=1604
+  _globals['_WANTEDOUTPUT']._serialized_end=1788
+  _globals['_WANTEDOUTPUT_PARAMETERSENTRY']._serialized_start=1519
+  _globals['_WANTEDOUTPUT_PARAMETERSENTRY']._serialized_end=1601
+  _globals['_INFERREQUEST']._serialized_start=1791
+  _globals['_INFERREQUEST']._serialized_end=2135
+  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_start=1519
+  _globals['_INFERREQUEST_PARAMETERSENTRY']._serialized_end=1601
+  _globals['_INFERREPLY']._serialized_start=2138
+  _globals['_INFERREPLY']._serialized_end=2427
+  _globals['_INFERREPLY_PARAMETERSENTRY']._serialized_start=1519
+  _globals['_INFERREPLY_PARAMETERSENTRY']._serialized_end=1601
+  _globals['_STREAMREPLY']._serialized_start=2429
+  _globals['_STREAMREPLY']._serialized_end=2514
+  _globals['_INFERENCE']._serialized_start=2517
+  _globals['_INFERENCE']._serialized_end=3195
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
@@ -50,24 +51,54 @@ class ModelDescription(_message.Message):
 
 class ConfigReply(_message.Message):
     __slots__ = ("config",)
+    class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        TYPE_INVALID: _ClassVar[ConfigReply.Type]
+        TYPE_BOOL: _ClassVar[ConfigReply.Type]
+        TYPE_UINT8: _ClassVar[ConfigReply.Type]
+        TYPE_UINT16: _ClassVar[ConfigReply.Type]
+        TYPE_UINT32: _ClassVar[ConfigReply.Type]
+        TYPE_UINT64: _ClassVar[ConfigReply.Type]
+        TYPE_INT8: _ClassVar[ConfigReply.Type]
+        TYPE_INT16: _ClassVar[ConfigReply.Type]
+        TYPE_INT32: _ClassVar[ConfigReply.Type]
+        TYPE_INT64: _ClassVar[ConfigReply.Type]
+        TYPE_FP16: _ClassVar[ConfigReply.Type]
+        TYPE_FP32: _ClassVar[ConfigReply.Type]
+        TYPE_FP64: _ClassVar[ConfigReply.Type]
+        TYPE_STRING: _ClassVar[ConfigReply.Type]
+    TYPE_INVALID: ConfigReply.Type
+    TYPE_BOOL: ConfigReply.Type
+    TYPE_UINT8: ConfigReply.Type
+    TYPE_UINT16: ConfigReply.Type
+    TYPE_UINT32: ConfigReply.Type
+    TYPE_UINT64: ConfigReply.Type
+    TYPE_INT8: ConfigReply.Type
+    TYPE_INT16: ConfigReply.Type
+    TYPE_INT32: ConfigReply.Type
+    TYPE_INT64: ConfigReply.Type
+    TYPE_FP16: ConfigReply.Type
+    TYPE_FP32: ConfigReply.Type
+    TYPE_FP64: ConfigReply.Type
+    TYPE_STRING: ConfigReply.Type
     class Input(_message.Message):
         __slots__ = ("name", "data_type", "dims")
         NAME_FIELD_NUMBER: _ClassVar[int]
         DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
         DIMS_FIELD_NUMBER: _ClassVar[int]
         name: str
-        data_type: int
+        data_type: ConfigReply.Type
         dims: _containers.RepeatedScalarFieldContainer[int]
-        def __init__(self, name: _Optional[str] = ..., data_type: _Optional[int] = ..., dims: _Optional[_Iterable[int]] = ...) -> None: ...
+        def __init__(self, name: _Optional[str] = ..., data_type: _Optional[_Union[ConfigReply.Type, str]] = ..., dims: _Optional[_Iterable[int]] = ...) -> None: ...
     class Output(_message.Message):
         __slots__ = ("name", "data_type", "dims")
         NAME_FIELD_NUMBER: _ClassVar[int]
         DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
         DIMS_FIELD_NUMBER: _ClassVar[int]
         name: str
-        data_type: int
+        data_type: ConfigReply.Type
         dims: _containers.RepeatedScalarFieldContainer[int]
-        def __init__(self, name: _Optional[str] = ..., data_type: _Optional[int] = ..., dims: _Optional[_Iterable[int]] = ...) -> None: ...
+        def __init__(self, name: _Optional[str] = ..., data_type: _Optional[_Union[ConfigReply.Type, str]] = ..., dims: _Optional[_Iterable[int]] = ...) -> None: ...
     class Config(_message.Message):
         __slots__ = ("name", "platform", "max_batch_size", "input", "output")
         NAME_FIELD_NUMBER: _ClassVar[int]

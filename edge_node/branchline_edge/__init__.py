@@ -1,0 +1,1 @@
+"""The edge node: runs the branches that it is given, and answers data sources."""

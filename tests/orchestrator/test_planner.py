@@ -28,8 +28,12 @@ def exhaustive(costs):
     ]
     holdings = []
     for memory in costs.memory_bytes:
-        runs = [r for r in combinations(range(costs.branches + 1), 2) if costs.need_bytes[r] <= memory]
-        widest = [a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)]
+        runs = [
+            r for r in combinations(range(costs.branches + 1), 2) if costs.need_bytes[r] <= memory
+        ]
+        widest = [
+            a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)
+        ]
         holdings.append(widest or [(0, 0)])
     best = (costs.nodes, 0)
     for held in product(*holdings):
@@ -88,7 +92,9 @@ def mesh(**nodes):
     """Each node as (gflops, memory in MB), on 1 ms, 100 Mbit/s links."""
     return Cluster(
         nodes=[Node(name=n, gflops=g, memory_bytes=m * MB) for n, (g, m) in nodes.items()],
-        links=[Link(source=a, target=b, rtt_ms=1, mbit_per_s=100) for a, b in combinations(nodes, 2)],
+        links=[
+            Link(source=a, target=b, rtt_ms=1, mbit_per_s=100) for a, b in combinations(nodes, 2)
+        ],
     )
 
 

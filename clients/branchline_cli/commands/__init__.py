@@ -5,6 +5,23 @@ without the extras of the others. `extra` names the extra that holds those impor
 """
 
 import argparse
+from collections.abc import Callable
 from typing import TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    run: Callable[[argparse.Namespace], None],
+    about: str,
+    *,
+    extra: str = "all",
+    json: bool = False,
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=about, description=about)
+    parser.set_defaults(run=run, extra=extra)
+    if json:
+        parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+    return parser

@@ -86,7 +86,9 @@ class Costs:
         times = []
         for node, start, end in path:
             transfer = 0.0 if node == source else float(self.transfer_ms[start, source, node])
-            times.append((transfer, float(self.elapsed_ms[end, node] - self.elapsed_ms[start, node])))
+            times.append(
+                (transfer, float(self.elapsed_ms[end, node] - self.elapsed_ms[start, node]))
+            )
             source = node
         return times
 

@@ -66,7 +66,9 @@ def shortage(costs: Costs, nodes: Sequence[int], fits: Callable[[Costs], bool]) 
     linked = copy.copy(costs)
     linked.transfer_ms = np.zeros_like(costs.transfer_ms)
     if fits(linked):
-        return f"{facts}. That would do if they could reach each other: check --host and --advertise"
+        return (
+            f"{facts}. That would do if they could reach each other: check --host and --advertise"
+        )
 
     def least_extra(growing: Sequence[int]) -> int | None:
         def fits_with(extra: int) -> bool:

@@ -53,9 +53,13 @@ def _pinned(costs: Costs, pin: Sequence[str], kept: Paths) -> Paths:
     if len(set(pin)) < len(pin):
         raise InvalidInput("the pinned nodes must differ")
     if len(pin) > costs.branches:
-        raise InvalidInput(f"{len(pin)} nodes are pinned, but the model has {costs.branches} branches")
+        raise InvalidInput(
+            f"{len(pin)} nodes are pinned, but the model has {costs.branches} branches"
+        )
     if absent := [name for name in pin if name not in costs.index]:
-        raise Conflict(f"the pinned node {absent[0]!r} is not ready; these are: {', '.join(costs.names)}")
+        raise Conflict(
+            f"the pinned node {absent[0]!r} is not ready; these are: {', '.join(costs.names)}"
+        )
     order = [costs.index[name] for name in pin]
     for source, target in pairwise(order):
         if math.isinf(costs.transfer_ms[0, source, target]):

@@ -36,7 +36,9 @@ class Profile(_Frozen):
     def of(cls, manifest: Manifest) -> Self:
         image = manifest.input if isinstance(manifest.input, ImageInput) else None
         return cls(
-            branches=[BranchCost.model_validate(b, from_attributes=True) for b in manifest.branches],
+            branches=[
+                BranchCost.model_validate(b, from_attributes=True) for b in manifest.branches
+            ],
             input_bytes=(
                 round(image.height * image.width * JPEG_BYTES_PER_PIXEL)
                 if image

@@ -1,0 +1,93 @@
+"""The commands that ask the orchestrator: deploy, rollback, undeploy, status, placement, token."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from branchline_cli import options
+from branchline_cli.commands import Commands, add_command
+from branchline_cli.output import print_json
+from branchline_cli.views import print_models, print_nodes, print_placement
+
+if TYPE_CHECKING:
+    from branchline_client import Client
+
+
+def register(commands: Commands) -> None:
+    about = "place a bundle on the nodes, and return once it answers"
+    add = add_command(commands, "deploy", _deploy, about, json=True).add_argument
+    add("bundle", type=Path, metavar="M.bundle")
+    add("--name", help="default: the file's name, without its ending")
+    add("--objective", choices=["latency"], default="latency")
+    add(
+        "--pin",
+        type=options.names,
+        default=[],
+        metavar="node-1,node-2",
+        help="spread the branches over exactly these nodes, in this order",
+    )
+    for name, run, about in (
+        ("placement", _placement, "show a model's routes, their times, and the routes that lost"),
+        ("rollback", _rollback, "go back to a model's previous version"),
+        ("undeploy", _undeploy, "remove a model"),
+    ):
+        parser = add_command(commands, name, run, about, json=run is not _undeploy)
+        parser.add_argument("name", metavar="NAME")
+    add_command(commands, "status", _status, "show the nodes and the models", json=True)
+
+    parser = commands.add_parser("token", help="make a token")
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    parser = add_command(actions, "create", _token, "print a new token; it is shown this once")
+    parser.add_argument("--role", choices=["admin", "node", "client"], required=True)
+
+
+def _client() -> "Client":
+    from branchline_client import Client
+
+    return Client()
+
+
+def _deploy(args: argparse.Namespace) -> None:
+    client, name = _client(), args.name or args.bundle.stem
+    _show(client, client.deploy(args.bundle, name, objective=args.objective, pin=args.pin), args)
+
+
+def _rollback(args: argparse.Namespace) -> None:
+    client = _client()
+    _show(client, client.rollback(args.name), args)
+
+
+def _show(client: "Client", model: dict[str, Any], args: argparse.Namespace) -> None:
+    if args.json:
+        print_json(model)
+    else:
+        print(f"{model['name']} answers with version {model['version'][:12]}\n")
+        print_placement(client.placement(model["name"]))
+
+
+def _undeploy(args: argparse.Namespace) -> None:
+    _client().undeploy(args.name)
+    print(f"{args.name} is removed")
+
+
+def _placement(args: argparse.Namespace) -> None:
+    placement = _client().placement(args.name)
+    if args.json:
+        print_json(placement)
+    else:
+        print_placement(placement, alternatives=True)
+
+
+def _status(args: argparse.Namespace) -> None:
+    client = _client()
+    nodes, models = client.nodes(), client.models()
+    if args.json:
+        print_json({"nodes": nodes, "models": models})
+    else:
+        print_nodes(nodes)
+        print()
+        print_models(models)
+
+
+def _token(args: argparse.Namespace) -> None:
+    print(_client().create_token(args.role))

@@ -1,0 +1,57 @@
+"""`branchline predict`: post files to a deployed model."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from branchline.errors import BranchlineError, InvalidInput, TooLarge
+from branchline_cli.commands import Commands, add_command
+from branchline_cli.output import print_json, print_table
+
+_AT_ONCE = 4  # files under way, so that the nodes of a route work side by side
+
+
+def register(commands: Commands) -> None:
+    about = "get predictions for pictures, tables, JSON or .npy files"
+    add = add_command(commands, "predict", _run, about, json=True).add_argument
+    add("name", metavar="NAME")
+    add("files", nargs="+", metavar="FILE", help="- is standard input")
+
+
+def _run(args: argparse.Namespace) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from branchline_client import Client
+
+    client = Client()
+
+    def answer(file: str) -> dict[str, Any]:
+        """A bad file is reported in its place, and the others still get their answers."""
+        try:
+            data = sys.stdin.buffer.read() if file == "-" else Path(file)
+            return {"file": file, **client.predict(args.name, data)}
+        except (InvalidInput, TooLarge) as error:
+            return {"file": file, "error": str(error)}
+        except OSError as error:
+            return {"file": file, "error": error.strerror}
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        answers = list(pool.map(answer, args.files))
+    if args.json:
+        print_json(answers)
+    else:
+        _print(answers)
+    if failed := [answer for answer in answers if "error" in answer]:
+        causes = "; ".join(f"{answer['file']}: {answer['error']}" for answer in failed[:5])
+        raise BranchlineError(causes + (f"; and {len(failed) - 5} more" if len(failed) > 5 else ""))
+
+
+def _print(answers: list[dict[str, Any]]) -> None:
+    rows = [
+        {"file": answer["file"], "row": number, **(p if isinstance(p, dict) else {"prediction": p})}
+        for answer in answers
+        for number, p in enumerate(answer.get("predictions", ()), 1)
+    ]
+    if rows:
+        print_table(list(rows[0]), (row.values() for row in rows))

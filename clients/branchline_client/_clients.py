@@ -1,0 +1,176 @@
+"""The two clients. Each only carries out the requests that the calls yield."""
+
+import functools
+import io
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, ParamSpec, Self, TypeVar
+from urllib.parse import urlsplit
+
+import urllib3
+
+from branchline_client import _control, _inference
+from branchline_client._session import Call, Pause, Request, Response, Session, Unreachable
+
+if TYPE_CHECKING:
+    import aiohttp
+
+P = ParamSpec("P")
+T = TypeVar("T")
+CONNECT_S = 3.0
+
+
+def _unreachable(request: Request, error: BaseException) -> Unreachable:
+    cause = getattr(error.__cause__, "strerror", None) or str(error) or "it timed out"
+    return Unreachable(f"{urlsplit(request.url).netloc} is out of reach ({cause}); is it running?")
+
+
+def _blocking(
+    start: Callable[Concatenate[Session, P], Call[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(start)
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with closing(start(self, *args, **kwargs)) as call:
+            try:
+                step = next(call)
+                while True:
+                    outcome = self._perform(step)
+                    step = (
+                        call.throw(outcome)
+                        if isinstance(outcome, Exception)
+                        else call.send(outcome)
+                    )
+            except StopIteration as end:
+                result: T = end.value
+                return result
+
+    return method
+
+
+def _awaitable(
+    start: Callable[Concatenate[Session, P], Call[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(start)
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with closing(start(self, *args, **kwargs)) as call:
+            try:
+                step = next(call)
+                while True:
+                    outcome = await self._perform(step)
+                    step = (
+                        call.throw(outcome)
+                        if isinstance(outcome, Exception)
+                        else call.send(outcome)
+                    )
+            except StopIteration as end:
+                result: T = end.value
+                return result
+
+    return method
+
+
+class Client(Session):
+    """A blocking client, which threads may share."""
+
+    predict = _blocking(_inference.predict)
+    infer = _blocking(_inference.infer)
+    nodes = _blocking(_control.nodes)
+    models = _blocking(_control.models)
+    placement = _blocking(_control.placement)
+    plan = _blocking(_control.plan)
+    deploy = _blocking(_control.deploy)
+    rollback = _blocking(_control.rollback)
+    undeploy = _blocking(_control.undeploy)
+    create_token = _blocking(_control.create_token)
+
+    @functools.cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        return urllib3.PoolManager(num_pools=64, maxsize=64, retries=False, blocksize=2**18)
+
+    def _perform(self, step: Request | Pause) -> Response | Unreachable | None:
+        if isinstance(step, Pause):
+            time.sleep(step.seconds)
+            return None
+        try:
+            response = self._pool.urlopen(
+                step.method,
+                step.url,
+                redirect=False,
+                body=step.body,
+                headers=step.headers,
+                timeout=urllib3.Timeout(connect=CONNECT_S, read=step.timeout),
+            )
+        except urllib3.exceptions.HTTPError as error:
+            return _unreachable(step, error)
+        return Response(response.status, response.headers, response.data)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(Session):
+    """The same calls for asyncio. Use it in `async with`, or await `close`."""
+
+    predict = _awaitable(_inference.predict)
+    infer = _awaitable(_inference.infer)
+    nodes = _awaitable(_control.nodes)
+    models = _awaitable(_control.models)
+    placement = _awaitable(_control.placement)
+    plan = _awaitable(_control.plan)
+    deploy = _awaitable(_control.deploy)
+    rollback = _awaitable(_control.rollback)
+    undeploy = _awaitable(_control.undeploy)
+    create_token = _awaitable(_control.create_token)
+
+    _http: "aiohttp.ClientSession | None" = None
+
+    async def _perform(self, step: Request | Pause) -> Response | Unreachable | None:
+        import asyncio
+
+        import aiohttp
+
+        if isinstance(step, Pause):
+            await asyncio.sleep(step.seconds)
+            return None
+        if self._http is None:
+            self._http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        body: Any = step.body
+        if body is not None and not isinstance(body, bytes):
+            body = _chunks(body)  # aiohttp would close a file, which a second try needs
+        elif body is not None and len(body) > 2**20:
+            body = io.BytesIO(body)  # sent in pieces, without holding up the event loop
+        try:
+            async with self._http.request(
+                step.method,
+                step.url,
+                data=body,
+                headers=step.headers,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_S, sock_read=step.timeout),
+            ) as response:
+                return Response(response.status, response.headers, await response.read())
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return _unreachable(step, error)
+
+    async def close(self) -> None:
+        if self._http is not None:
+            await self._http.close()
+            self._http = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+
+async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+    while chunk := file.read(2**18):
+        yield chunk

@@ -1,0 +1,102 @@
+"""Batching with no timer: whatever has queued while the route was busy goes together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from branchline.errors import InvalidInput
+from branchline.tensors import Tensors
+
+Result = TypeVar("Result")
+
+
+class _Waiting(NamedTuple):
+    tensors: Tensors
+    rows: int
+    size: int
+    future: "asyncio.Future[tuple[object, slice | None]]"
+
+
+class Batcher(Generic[Result]):
+    def __init__(self, run: Callable[[Tensors], Awaitable[Result]], max_bytes: int) -> None:
+        self.in_flight = 2  # batches at once; with no cap they would shrink to single rows
+        self._run, self._max_bytes = run, max_bytes
+        self._queues: dict[Hashable, deque[_Waiting]] = {}
+        self._workers: set[asyncio.Task[None]] = set()
+        self._busy = 0
+        self._starting = False
+
+    def submit(
+        self, tensors: Tensors, rows: int, size: int, kind: Hashable
+    ) -> "asyncio.Future[tuple[Result, slice | None]]":
+        """The result of the batch that took these rows, and where they are in it (None: all of it).
+
+        Requests of equal `kind` may share a batch; those of kind None never do. Cancelling the
+        future before its batch starts drops the work.
+        """
+        future = asyncio.get_running_loop().create_future()
+        if (queue := self._queues.get(kind)) is None:
+            queue = self._queues[kind] = deque()
+        queue.append(_Waiting(tensors, rows, size, future))
+        self._wake()
+        return future
+
+    def _wake(self) -> None:
+        # A task starts on the loop's next turn, after the other requests read in this one.
+        if not self._starting and self._busy < self.in_flight:
+            self._starting = True
+            self._busy += 1
+            worker = asyncio.create_task(self._work())
+            self._workers.add(worker)
+            worker.add_done_callback(self._workers.discard)
+
+    async def _work(self) -> None:
+        self._starting = False
+        try:
+            while self._queues:
+                batch = self._take()
+                if self._queues:
+                    self._wake()
+                if batch:
+                    await self._serve(batch)
+                if self._queues:
+                    await asyncio.sleep(0)  # quick runs never yield, and replies are waiting
+        finally:
+            self._busy -= 1
+
+    def _take(self) -> list[_Waiting]:
+        """A batch of the kind that has waited longest."""
+        kind = next(iter(self._queues))
+        queue, batch, size = self._queues.pop(kind), list[_Waiting](), 0
+        while queue and not (batch and (kind is None or size + queue[0].size > self._max_bytes)):
+            waiting = queue.popleft()
+            if not waiting.future.done():
+                batch.append(waiting)
+                size += waiting.size
+        if queue:
+            self._queues[kind] = queue
+        return batch
+
+    async def _serve(self, batch: list[_Waiting]) -> None:
+        tensors, alone = batch[0].tensors, len(batch) == 1
+        try:
+            if not alone:
+                tensors = {n: np.concatenate([w.tensors[n] for w in batch]) for n in tensors}
+            result = await self._run(tensors)
+        except Exception as error:
+            if isinstance(error, InvalidInput) and not alone:  # find whose fault it is
+                await self._serve(batch[: len(batch) // 2])
+                await self._serve(batch[len(batch) // 2 :])
+                return
+            for waiting in batch:
+                if not waiting.future.done():
+                    waiting.future.set_exception(error)
+            return
+        start = 0
+        for _, rows, _, future in batch:
+            if not future.done():
+                future.set_result((result, None if alone else slice(start, start + rows)))
+            start += rows

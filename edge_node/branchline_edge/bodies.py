@@ -1,0 +1,155 @@
+"""From the body of a predict request to the model's tensors.
+
+The content decides the format, since `curl --data-binary` calls everything a form.
+"""
+
+import asyncio
+import base64
+import io
+import math
+import re
+import tokenize
+from typing import Any
+
+import numpy as np
+import orjson
+
+from branchline.errors import InvalidInput
+from branchline.tables import read_table
+from branchline.tensors import Array, Tensors, cast, from_lists
+from branchline_edge.served import Served
+from branchline_edge.stages import PICTURE
+
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
+_PICTURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\x00", b"MM\x00*")
+_NPY = b"\x93NUMPY"
+
+
+async def read_parts(model: Served, body: bytes, content_type: bytes, memory: int) -> list[Tensors]:
+    """The request as parts that each give one or more predictions, in order."""
+    kind = model.manifest.input.kind
+    if match := _JSON.match(body):
+        try:
+            document = orjson.loads(body[3:] if match[1] else body)
+        except orjson.JSONDecodeError as error:
+            if kind != "table" or error.lineno == 1 or "content after" not in error.msg:
+                raise InvalidInput(f"the body is not valid JSON: {error}") from error
+        else:  # otherwise it is JSON Lines, for the table reader
+            return _from_json(model, document)
+    if not body:
+        raise InvalidInput('the body is empty; send {"instances": [...]}, CSV, .npy or a picture')
+    if body.startswith(_NPY):
+        return _from_array(model, _read_npy(body))
+    if content_type.startswith(b"multipart/"):
+        raise InvalidInput(
+            "send the file itself as the body (curl --data-binary @FILE), not a form"
+        )
+    if kind == "image":
+        return [{PICTURE: np.frombuffer(body, np.uint8)}]
+    if body.startswith(_PICTURES):
+        raise InvalidInput("this model takes no pictures; one made with `split --image` does")
+    return await asyncio.to_thread(_from_table, model, body, memory)
+
+
+def _from_json(model: Served, document: Any) -> list[Tensors]:
+    instances = document.get("instances") if type(document) is dict else document
+    if type(instances) is not list:
+        raise InvalidInput('the JSON must be {"instances": [...]}, with one entry for each row')
+    if not instances:
+        return []
+    spec = model.manifest.input
+    if spec.kind == "table":
+        return _from_rows(model, spec.recipe.encode_records(instances))
+    if spec.kind == "image" and type(instances[0]) is dict and "b64" in instances[0]:
+        return [{PICTURE: _from_base64(instance)} for instance in instances]
+    if not model.signature.one_row:
+        try:
+            return [_stack(model, instances)]
+        except InvalidInput:
+            if not model.manifest.row_wise or len(instances) == 1:
+                raise
+    # Rows of unlike lengths, such as sentences, go one by one and are batched with their like.
+    parts = []
+    for number, instance in enumerate(instances):
+        try:
+            parts.append(_stack(model, [instance]))
+            model.signature.check(parts[-1])
+        except InvalidInput as error:
+            raise InvalidInput(f"instance {number}: {error}") from error
+    return parts
+
+
+def _stack(model: Served, instances: list[Any]) -> Tensors:
+    dtypes = model.signature.dtypes
+    if type(instances[0]) is not dict and len(dtypes) == 1:
+        return {name: from_lists(name, dtype, instances) for name, dtype in dtypes.items()}
+    for instance in instances:
+        if type(instance) is not dict or instance.keys() != dtypes.keys():
+            raise model.signature.wrong_names(instance)
+    if len(instances) == 1 and not model.manifest.row_wise:
+        return {name: _whole_or_row(model, name, instances[0][name]) for name in dtypes}
+    return {
+        name: from_lists(name, dtype, [instance[name] for instance in instances])
+        for name, dtype in dtypes.items()
+    }
+
+
+def _whole_or_row(model: Served, name: str, values: object) -> Array:
+    """Where there is no batch axis, a lone record may hold each input whole."""
+    array = from_lists(name, model.signature.dtypes[name], values)
+    shape = next(spec.shape for spec in model.manifest.inputs if spec.name == name)
+    return array if shape is not None and array.ndim == len(shape) else array[None]
+
+
+def _from_base64(instance: Any) -> Array:
+    try:
+        return np.frombuffer(base64.b64decode(instance["b64"]), np.uint8)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InvalidInput('each picture must be {"b64": "its file in base64"}') from error
+
+
+def _from_array(model: Served, array: Array) -> list[Tensors]:
+    spec = model.manifest.input
+    if spec.kind == "table":  # the table's own columns, which the recipe has yet to scale
+        if array.ndim != 2:
+            raise InvalidInput(f"the array has shape {list(array.shape)}, not rows and columns")
+        return _from_rows(model, spec.recipe.encode_records(array.tolist()))
+    if spec.kind == "image" and array.dtype.kind != "f":
+        raise InvalidInput("send a picture file, or the model's own normalised floats, not pixels")
+    return _from_rows(model, array)
+
+
+def _from_table(model: Served, body: bytes, memory: int) -> list[Tensors]:
+    table, spec = read_table(body, memory=memory), model.manifest.input
+    if not len(table):
+        return []
+    return _from_rows(
+        model, spec.recipe.encode_table(table) if spec.kind == "table" else table.numbers()
+    )
+
+
+def _from_rows(model: Served, array: Array) -> list[Tensors]:
+    if len(dtypes := model.signature.dtypes) > 1:
+        raise InvalidInput(
+            f"the model takes {', '.join(dtypes)}: send JSON records with those keys"
+        )
+    ((name, dtype),) = dtypes.items()
+    array = cast(name, array, dtype)
+    if model.signature.one_row and array.ndim == len(model.manifest.inputs[0].shape or ()):
+        return [{name: array[row : row + 1]} for row in range(len(array))] if array.size else []
+    return [{name: array}]
+
+
+def _read_npy(body: bytes) -> Array:
+    """A view of the body. `np.load` would copy it, and first allocate whatever its header claims."""
+    file, layout = io.BytesIO(body), np.lib.format
+    try:
+        first = layout.read_magic(file) == (1, 0)
+        read_header = layout.read_array_header_1_0 if first else layout.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
+        if dtype.hasobject or min(shape, default=0) < 0:
+            raise ValueError("it holds Python objects, or has a negative size")
+        array = np.frombuffer(body, dtype, math.prod(shape), file.tell())
+        return array.reshape(shape, order="F" if by_column else "C")
+    except (ValueError, OverflowError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise InvalidInput(f"the .npy file cannot be read: {error}") from error

@@ -1,0 +1,122 @@
+"""Inference on a node, written once. HTTP and gRPC only translate to and from it."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+
+from branchline import access
+from branchline.errors import NotFound, Unavailable
+from branchline.service.process import Signal
+from branchline.sizes import KB
+from branchline.tensors import Tensors
+from branchline.wire import control_pb2 as wire
+from branchline.wire.relay_pb2 import Hop
+from branchline_edge.machine import Machine
+from branchline_edge.peers import Peers
+from branchline_edge.served import Served, Share
+from branchline_edge.stages import PICTURE, Stages
+
+PATIENCE_S = 30.0  # how long a request waits for a broken route to be mended or replaced
+_REQUEST_OVERHEAD = 16 * KB
+
+
+class Engine:
+    def __init__(self, name: str, machine: Machine) -> None:
+        self.name, self.machine = name, machine
+        self.stages = Stages(name, machine.request_bytes)
+        self.peers = Peers()
+        self.models: dict[str, Served] = {}
+        self.changed = Signal()
+        self._unreadable: dict[str, str] = {}  # models whose manifests this node could not get
+        self._roles: dict[str, str] = {}
+        self._peer_roles: dict[str, str] = {}
+        self._waiting_bytes = 0
+
+    def update(self, assignment: wire.Assignment, failures: dict[str, str]) -> None:
+        self._roles = dict(assignment.roles)
+        self._peer_roles = {access.token_hash(assignment.peer_key.encode()): "node"}
+        self.peers.update(assignment.peers, assignment.peer_key)
+        before, self.models, self._unreadable = self.models, {}, {}
+        for name, entry in assignment.models.items():
+            if (manifest := self.stages.manifests.get(entry.version)) is None:
+                self._unreadable[name] = failures.get(entry.version, "its manifest is missing")
+                continue
+            model = before.get(name)
+            if model is None or model.version != entry.version:
+                memory = self.machine.model_bytes + self.machine.waiting_bytes
+                model = Served(name, entry.version, manifest, self.follow, memory)
+            model.update(entry)
+            self.models[name] = model
+        self.changed.fire()
+
+    @property
+    def joined(self) -> bool:
+        return bool(self._roles)
+
+    def authorise(self, header: bytes | None, allowed: Collection[str] = access.CLIENTS) -> None:
+        if not self._roles:
+            raise Unavailable(f"{self.name} has not joined its cluster yet")
+        access.authorise(self._roles, header, allowed)
+
+    def authorise_peer(self, header: bytes | None) -> None:
+        access.authorise(self._peer_roles, header, access.NODES)
+
+    def admit(self, size: int) -> int:
+        """Count a request against the node's memory. Hand the result to `release` afterwards."""
+        size += _REQUEST_OVERHEAD
+        if self._waiting_bytes + size > self.machine.waiting_bytes:
+            raise Unavailable(f"{self.name} has all the requests that it can hold; try again")
+        self._waiting_bytes += size
+        return size
+
+    def release(self, admitted: int) -> None:
+        self._waiting_bytes -= admitted
+
+    def model(self, name: str, version: str = "") -> Served:
+        """`version` is a hash or its start. "1", Triton's default, means the current one."""
+        if (model := self.models.get(name)) is None:
+            if name in self._unreadable:
+                raise Unavailable(f"{self.name} cannot serve {name!r}: {self._unreadable[name]}")
+            deployed = ", ".join(sorted(self.models)) or "none"
+            raise NotFound(f"no model is named {name[:80]!r}; deployed: {deployed}")
+        if version and version != "1" and not model.version.startswith(version):
+            raise NotFound(f"{name!r} is at version {model.version[:12]}, not {version[:64]!r}")
+        return model
+
+    async def serve(
+        self, name: str, version: str, read: Callable[[Served], Awaitable[Sequence[Tensors]]]
+    ) -> tuple[Served, list[Share]]:
+        """Answer one request, wholly from one version.
+
+        `read` makes the request's tensors for a model. If the route breaks or the version changes
+        on the way, the request starts again.
+        """
+        model = self.model(name, version)
+        parts, give_up, pause = await read(model), None, 0.02
+        while True:
+            try:
+                return model, await model.infer(parts)
+            except Unavailable as error:
+                give_up = give_up or time.monotonic() + PATIENCE_S
+                if not model.problem and self.models.get(name) is model:
+                    await self.changed.wait(pause := min(2 * pause, 0.5))
+                if (current := self.model(name, version)) is not model:
+                    model, parts = current, await read(current)
+                elif model.problem or time.monotonic() > give_up:
+                    why = model.problem or error
+                    raise Unavailable(f"{name!r} cannot be served now: {why}") from error
+
+    async def follow(
+        self, version: str, route: Sequence[Hop], tensors: Tensors
+    ) -> tuple[Tensors, list[float]]:
+        """Take a batch along a route; return the model's outputs and each hop's milliseconds."""
+        hop = route[0]
+        if hop.node != self.name:
+            manifest = self.stages.manifests.get(version)
+            if PICTURE in tensors and manifest and tensors[PICTURE].nbytes > manifest.input_bytes:
+                tensors = await self.stages.decode(manifest, tensors)  # send the smaller form
+            return await self.peers.forward(version, route, tensors)
+        tensors, compute_ms = await self.stages.run(version, hop.first, hop.last, tensors)
+        if len(route) == 1:
+            return tensors, [compute_ms]
+        tensors, later_ms = await self.peers.forward(version, route[1:], tensors)
+        return tensors, [compute_ms, *later_ms]

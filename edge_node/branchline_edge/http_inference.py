@@ -1,0 +1,113 @@
+"""The two HTTP calls that run a model: predict, and the Open Inference Protocol's infer."""
+
+from typing import Any
+
+import orjson
+
+from branchline.errors import InvalidInput
+from branchline.service.http import Headers, Reply
+from branchline.tensors import (
+    DATATYPES,
+    Tensors,
+    check_shape,
+    dtype_of,
+    from_lists,
+    from_raw,
+    jsonable,
+    shaped,
+    to_raw,
+)
+from branchline_edge import open_inference
+from branchline_edge.bodies import read_parts
+from branchline_edge.engine import Engine
+from branchline_edge.predictions import predictions_of
+
+_JSON_LENGTH = b"inference-header-content-length"
+
+
+async def predict(engine: Engine, name: str, version: str, headers: Headers, body: bytes) -> Reply:
+    content_type, memory = headers.get(b"content-type", b""), engine.machine.waiting_bytes
+    model, shares = await engine.serve(
+        name, version, lambda model: read_parts(model, body, content_type, memory)
+    )
+    document = {
+        "model": name,
+        "version": model.version,
+        "predictions": predictions_of(model.manifest, shares),
+        "route": shares[-1][0].route if shares else [],
+        "degraded": False,
+    }
+    return Reply(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+async def infer(engine: Engine, name: str, version: str, headers: Headers, body: bytes) -> Reply:
+    """JSON, followed by raw tensors if a header says where the JSON ends."""
+    engine.model(name, version)
+    length = headers.get(_JSON_LENGTH, b"%d" % len(body))
+    if not length.isdigit() or len(length) > 18 or int(length) > len(body):
+        raise InvalidInput("Inference-Header-Content-Length must be the length of the body's JSON")
+    view = memoryview(body)
+    try:
+        request = orjson.loads(view[: int(length)])
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput(f"the request is not valid JSON: {error}") from error
+    tensors = _read_inputs(_entries(request, "inputs"), view[int(length) :])
+    all_binary = _parameters(request).get("binary_data_output", False)
+    binary = {
+        entry["name"]: _parameters(entry).get("binary_data", all_binary)
+        for entry in _entries(request, "outputs")
+    }
+    model, outputs = await open_inference.infer(engine, name, version, tensors, list(binary))
+
+    described, raws = [], []
+    for output, array in outputs.items():
+        entry = {"name": output, "datatype": DATATYPES[array.dtype], "shape": array.shape}
+        if binary.get(output, all_binary):
+            raws.append(to_raw(array))
+            described.append({**entry, "parameters": {"binary_data_size": len(raws[-1])}})
+        else:
+            described.append({**entry, "data": jsonable(array.reshape(-1))})
+    document = {"model_name": name, "model_version": model.version, "outputs": described}
+    if isinstance(request.get("id"), str):
+        document["id"] = request["id"]
+    head = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not raws:
+        return Reply(head)
+    kind = (b"content-type", b"application/octet-stream")
+    return Reply(b"".join([head, *raws]), [kind, (_JSON_LENGTH, b"%d" % len(head))])
+
+
+def _entries(request: Any, field: str) -> list[dict[str, Any]]:
+    entries = (request.get(field) or []) if isinstance(request, dict) else None
+    if not isinstance(entries, list) or not all(
+        isinstance(entry, dict) and isinstance(entry.get("name"), str) for entry in entries
+    ):
+        raise InvalidInput(f"the request's `{field}` must be a list of objects, each with a `name`")
+    return entries
+
+
+def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
+    parameters = entry.get("parameters") or {}
+    if not isinstance(parameters, dict):
+        raise InvalidInput("`parameters` must be an object")
+    open_inference.check_parameters(entry.get("name", "the request"), parameters)
+    return parameters
+
+
+def _read_inputs(entries: list[dict[str, Any]], raw: memoryview) -> Tensors:
+    tensors: Tensors = {}
+    for entry in entries:
+        name, datatype = entry["name"], entry.get("datatype", "")
+        dtype, shape = dtype_of(name, datatype), check_shape(name, entry.get("shape"))
+        if (size := _parameters(entry).get("binary_data_size")) is not None:
+            if type(size) is not int or not 0 <= size <= len(raw):
+                raise InvalidInput(f"the binary_data_size of input {name!r} does not fit the body")
+            array, raw = from_raw(name, datatype, shape, raw[:size]), raw[size:]
+        elif "data" in entry:
+            array = shaped(name, from_lists(name, dtype, entry["data"]), shape)
+        else:
+            raise InvalidInput(f"input {name!r} has neither `data` nor a binary_data_size")
+        open_inference.add_input(tensors, name, array)
+    if len(raw):
+        raise InvalidInput(f"the body has {len(raw)} bytes that belong to no input")
+    return tensors

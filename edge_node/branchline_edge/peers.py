@@ -1,0 +1,104 @@
+"""Streams to the other nodes: one to each, opened when first needed and again after a failure."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+
+import grpc
+
+from branchline import access
+from branchline.errors import BranchlineError, Unavailable, from_status
+from branchline.service import rpc
+from branchline.tensors import Tensors
+from branchline.wire.control_pb2 import Peer
+from branchline.wire.relay_pb2 import DESCRIPTOR, Frame, Hop
+from branchline_edge.frames import Outbox, incoming, unpack
+
+RELAY = DESCRIPTOR.services_by_name["Relay"]
+CALLEE_HEADER = "branchline-node"  # whom the caller means: addresses get reused
+
+
+class _Stream:
+    def __init__(self, name: str, address: str, key: str) -> None:
+        self._name = name
+        self._outbox = Outbox()
+        self._pending: dict[int, asyncio.Future[Frame]] = {}
+        self._ids = itertools.count()
+        self.closed = False
+        self.task = asyncio.create_task(self._run(address, key))
+
+    async def request(self, frame: Frame, tensors: Tensors) -> Frame:
+        frame.id = number = next(self._ids)
+        self._outbox.send(frame, tensors)
+        self._pending[number] = future = asyncio.get_running_loop().create_future()
+        try:
+            return await future
+        finally:
+            del self._pending[number]
+
+    def close(self, why: str) -> None:
+        self.closed = True
+        self.task.cancel()
+        for future in self._pending.values():
+            if not future.done():
+                future.set_exception(Unavailable(f"{self._name} is out of reach: {why}"))
+
+    async def _run(self, address: str, key: str) -> None:
+        async with rpc.dial(address) as channel:
+            metadata = (("authorization", access.bearer(key)), (CALLEE_HEADER, self._name))
+            call = rpc.stub(channel, RELAY, "Exchange")(metadata=metadata)
+            pump, why = asyncio.create_task(self._outbox.pump(call.write)), "it closed the stream"
+            try:
+                async for frame in incoming(call.read):
+                    if (future := self._pending.get(frame.id)) and not future.done():
+                        future.set_result(frame)
+            except grpc.RpcError as error:
+                why = error.details() or why
+            finally:
+                pump.cancel()
+                asyncio.get_running_loop().call_soon(self.close, why)
+
+
+class Peers:
+    def __init__(self) -> None:
+        self.known: Mapping[str, Peer] = {}
+        self.on_failure: Callable[[str], None] = lambda name: None
+        self._key = ""
+        self._streams: dict[str, _Stream] = {}
+
+    def update(self, peers: Mapping[str, Peer], key: str) -> None:
+        for name in list(self._streams):
+            if peers.get(name) != self.known.get(name) or key != self._key:
+                self.hang_up(name, "it left the cluster")
+        self.known, self._key = dict(peers), key
+
+    def hang_up(self, name: str, why: str) -> None:
+        if stream := self._streams.pop(name, None):
+            stream.close(why)
+
+    async def close(self) -> None:
+        tasks = [stream.task for stream in self._streams.values()]
+        self.update({}, "")
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def forward(
+        self, version: str, route: Sequence[Hop], tensors: Tensors
+    ) -> tuple[Tensors, list[float]]:
+        """Send a batch along the rest of its route; return the outputs and each hop's time."""
+        name = route[0].node
+        try:
+            reply = await self.request(name, Frame(version=version, route=route), tensors)
+        except BranchlineError:
+            self.on_failure(name)
+            raise
+        if reply.status:
+            raise from_status(reply.status, reply.error)
+        return unpack(reply), reply.compute_ms[:]
+
+    async def request(self, name: str, frame: Frame, tensors: Tensors) -> Frame:
+        stream = self._streams.get(name)
+        if stream is None or stream.closed:
+            if name not in self.known:
+                raise Unavailable(f"{name} is not in the cluster")
+            stream = self._streams[name] = _Stream(name, self.known[name].address, self._key)
+        return await stream.request(frame, tensors)

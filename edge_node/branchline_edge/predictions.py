@@ -1,0 +1,50 @@
+"""From the model's outputs to the predictions that a caller reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchline.bundle.manifest import ClassOutput, Manifest
+from branchline.errors import InvalidInput
+from branchline.tensors import Array, jsonable
+from branchline_edge.served import Answer, Share
+
+
+def predictions_of(manifest: Manifest, shares: Sequence[Share]) -> list[Any]:
+    found: list[Any] = []
+    for answer, rows in shares:
+        if answer.predictions is None:
+            answer.predictions = _predict(manifest, answer)
+        found += answer.predictions if rows is None else answer.predictions[rows]
+    return found
+
+
+def _predict(manifest: Manifest, answer: Answer) -> list[Any]:
+    outputs = answer.outputs
+    if isinstance(manifest.output, ClassOutput):
+        return _classes(manifest.output, outputs[manifest.output.tensor])
+    if all(array.shape[:1] == (answer.rows,) for array in outputs.values()):
+        columns = [list(jsonable(array)) for array in outputs.values()]
+    else:  # the outputs have no rows of their own, and are one prediction
+        columns = [[jsonable(array)] for array in outputs.values()]
+    if len(columns) == 1:
+        return columns[0]
+    return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _classes(spec: ClassOutput, scores: Array) -> list[Any]:
+    labels = spec.labels
+    if scores.size % len(labels):
+        raise InvalidInput(f"the model gave scores of shape {list(scores.shape)} for this input")
+    scores = scores.reshape(-1, len(labels)).astype(np.float64)
+    best, top = scores.argmax(axis=1), scores.max(axis=1)
+    if spec.scores == "logits":
+        with np.errstate(invalid="ignore"):
+            top = 1 / np.exp(scores - top[:, None]).sum(axis=1)
+    return [
+        {"label": labels[index], "index": index, "confidence": confidence, "exit": "final"}
+        if confidence == confidence  # scores that are NaN name no class
+        else {"label": None, "index": None, "confidence": None, "exit": "final"}
+        for index, confidence in zip(best.tolist(), top.round(6).tolist(), strict=True)
+    ]

@@ -1,0 +1,63 @@
+"""What is wanted of each model, and how far the cluster has come with it."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from branchline_orchestrator.planner import Placement
+
+KEPT_RELEASES = 3  # earlier ones, for rollback
+
+
+class Release(BaseModel, frozen=True):
+    """One `deploy`."""
+
+    version: str
+    objective: Literal["latency"] = "latency"
+    pin: tuple[str, ...] = ()
+    deployed_at: datetime
+
+
+class Deployment(BaseModel, frozen=True):
+    """The stored record: a release, where it runs, and the releases before it, newest first."""
+
+    release: Release
+    placement: Placement
+    earlier: tuple[Release, ...] = ()
+
+
+@dataclass
+class Trial:
+    """A release that is not stored, and takes no traffic, until every node has loaded its part."""
+
+    release: Release
+    earlier: tuple[Release, ...]
+    outcome: asyncio.Future[None]
+
+
+@dataclass
+class Model:
+    serving: Deployment | None = None
+    loading: Deployment | None = None  # what will serve next
+    trial: Trial | None = None
+    planned_for: object = None  # the circumstances of the latest plan
+    problem: str = ""  # why `serving` has no working placement
+    refused_by: set[str] = field(default_factory=set)  # the boots of nodes that cannot load it
+    unsaved: bool = False
+
+    def deployments(self) -> Iterator[Deployment]:
+        return filter(None, (self.serving, self.loading))
+
+    def memory_on(self, node: str) -> int:
+        """What other models must leave free on the node."""
+        return max((d.placement.memory_bytes.get(node, 0) for d in self.deployments()), default=0)
+
+    def versions(self) -> set[str]:
+        releases = [r for d in self.deployments() for r in (d.release, *d.earlier)]
+        return {r.version for r in releases} | (
+            {self.trial.release.version} if self.trial else set()
+        )

@@ -1,0 +1,227 @@
+"""Closes the difference between what is wanted and what the nodes report.
+
+A change takes two moves: nodes load their new branches while the old routes serve, and once all
+have them, the routes switch. A new release is stored between the two, so one that will not load
+never takes traffic and one that was acknowledged is never lost.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from branchline.errors import BranchlineError, Conflict, InvalidInput, NotFound, Unavailable
+from branchline.service.process import wait_for
+from branchline_orchestrator.assignments import assignment_for
+from branchline_orchestrator.deployments import KEPT_RELEASES, Deployment, Model, Release, Trial
+from branchline_orchestrator.members import Members
+from branchline_orchestrator.planner import Cluster, plan
+from branchline_orchestrator.shelf import Shelf
+from branchline_orchestrator.store import Store
+from branchline_orchestrator.tokens import Tokens
+
+log = logging.getLogger(__name__)
+
+REJOIN_S = 5.0  # after a restart, how long stored placements wait for their nodes
+LOADING_S = 1800.0  # how long nodes get to fetch and load a release
+
+
+class Reconciler:
+    def __init__(self, store: Store, shelf: Shelf, members: Members, tokens: Tokens) -> None:
+        self._store, self._shelf, self._members, self._tokens = store, shelf, members, tokens
+        self.models = {
+            name: Model(serving=Deployment.model_validate_json(record))
+            for name, record in store.load("deployment").items()
+        }
+        self._awaited = {node for model in self.models.values() for node in _nodes_of(model)}
+        self._started_at = members.clock()
+        self._releases = 0  # counts the changes that may free memory for other models
+        self._lock = asyncio.Lock()
+
+    def deployment(self, name: str) -> Deployment:
+        if (model := self.models.get(name)) and model.serving:
+            return model.serving
+        raise NotFound(f"no model is named {name!r}; `branchline status` lists them")
+
+    async def deploy(self, name: str, version: str, pin: Sequence[str] = ()) -> None:
+        """Return once every node answers with this version; on an error, nothing has changed."""
+        async with self._lock:
+            serving = self.models[name].serving if name in self.models else None
+            earlier = (serving.release, *serving.earlier) if serving else ()
+            earlier = tuple(r for r in earlier if r.version != version)[:KEPT_RELEASES]
+            trial = self._begin(name, version, pin, earlier)
+        await self._finish(name, trial)
+
+    async def rollback(self, name: str) -> None:
+        async with self._lock:
+            earlier = self.deployment(name).earlier
+            if not earlier:
+                raise Conflict(f"{name!r} has no earlier version to go back to")
+            trial = self._begin(name, earlier[0].version, earlier[0].pin, earlier[1:])
+        await self._finish(name, trial)
+
+    async def undeploy(self, name: str) -> None:
+        async with self._lock:
+            self.deployment(name)
+            await asyncio.to_thread(self._store.delete, "deployment", name)
+            self._abandon(self.models.pop(name), Conflict(f"{name!r} was undeployed meanwhile"))
+        await self.publish()
+
+    async def publish(self) -> None:
+        """Take a step, and wait until the nodes act on it."""
+        await self.step()
+        await self._members.settled()
+
+    async def run(self) -> None:
+        while True:
+            self._members.dirty.clear()
+            await self.step()
+            await wait_for(self._members.dirty, 1)
+
+    async def step(self) -> None:
+        async with self._lock:
+            self._members.advance()
+            self._awaited -= self._members.connected().keys()
+            if self._awaited and self._members.clock() - self._started_at < REJOIN_S:
+                return  # nodes serve from what they have until they are told otherwise
+            self._awaited.clear()
+            cluster = self._members.cluster()
+            for name, model in list(self.models.items()):
+                await self._plan(name, model, cluster)
+                await self._switch(name, model)
+                if not (model.serving or model.trial):
+                    del self.models[name]
+            connected = self._members.connected()
+            for node, member in connected.items():
+                member.assign(assignment_for(node, connected, self.models, self._tokens))
+            await self._save_placements()
+            self._shelf.keep_only({v for model in self.models.values() for v in model.versions()})
+
+    def _begin(
+        self, name: str, version: str, pin: Sequence[str], earlier: tuple[Release, ...]
+    ) -> Trial:
+        model = self.models.setdefault(name, Model())
+        if model.trial:
+            raise Conflict(f"{name!r} is being deployed already; wait for that to end")
+        release = Release(version=version, pin=tuple(pin), deployed_at=datetime.now(UTC))
+        model.trial = Trial(release, earlier, asyncio.get_running_loop().create_future())
+        model.loading = None
+        self._members.dirty.set()
+        return model.trial
+
+    async def _finish(self, name: str, trial: Trial) -> None:
+        await asyncio.wait([trial.outcome], timeout=LOADING_S)
+        async with self._lock:
+            if not trial.outcome.done():
+                late = Unavailable(f"the nodes did not load it within {LOADING_S:.0f} s")
+                self._abandon(self.models[name], late)
+        await self.publish()
+        trial.outcome.result()
+
+    def _abandon(self, model: Model, error: BranchlineError) -> None:
+        if model.trial:
+            model.trial.outcome.set_exception(error)
+        model.trial = model.loading = None
+        self._releases += 1
+        self._members.dirty.set()
+
+    async def _plan(self, name: str, model: Model, cluster: Cluster) -> None:
+        """Plan again if the release, the nodes or their reach have changed."""
+        wanted = model.trial or model.serving
+        members = self._members.connected()
+        joining = {node for node, member in members.items() if member.state == "joining"}
+        if not wanted or (joining if model.trial else joining & _nodes_of(model)):
+            return
+        boots = {
+            node.name: members[node.name].status.boot
+            for node in cluster.nodes
+            if node.name in members
+        }
+        reach = {(link.source, link.target, link.two_way) for link in cluster.links}
+        circumstances = (wanted.release, boots, reach, set(model.refused_by), self._releases)
+        if circumstances == model.planned_for:
+            return
+        model.planned_for = circumstances
+
+        others = [other for other in self.models.values() if other is not model]
+        nodes = []
+        for node in cluster.nodes:
+            free = node.memory_bytes - sum(other.memory_on(node.name) for other in others)
+            refused = not model.trial and boots.get(node.name) in model.refused_by
+            nodes.append(node.model_copy(update={"memory_bytes": 0 if refused else max(free, 0)}))
+        current = [d.placement for d in model.deployments() if d.release == wanted.release]
+        try:
+            placement = await asyncio.to_thread(
+                plan,
+                self._shelf.profile(wanted.release.version),
+                cluster.model_copy(update={"nodes": nodes}),
+                wanted.release.pin,
+                current[-1] if current else None,
+            )
+        except BranchlineError as error:
+            if model.trial:
+                self._abandon(model, type(error)(f"cannot place {name!r}: {error}"))
+            else:
+                log.warning("cannot place %s: %s", name, error)
+                model.loading, model.problem = None, str(error)
+            return
+        model.loading = Deployment(
+            release=wanted.release, placement=placement, earlier=wanted.earlier
+        )
+        if not model.trial:
+            model.problem = ""
+
+    async def _switch(self, name: str, model: Model) -> None:
+        """Move the traffic once every node holds its part."""
+        if not (loading := model.loading):
+            return
+        version, members = loading.release.version, self._members.connected()
+        holders = {node: members.get(node) for node in loading.placement.memory_bytes}
+        for node, member in holders.items():
+            if member and (failure := member.status.failures.get(version)):
+                if model.trial:
+                    self._abandon(model, InvalidInput(f"{node} cannot load {name!r}: {failure}"))
+                else:
+                    log.warning("%s cannot load %s: %s", node, name, failure)
+                    model.refused_by.add(member.status.boot)
+                    self._members.dirty.set()
+                return
+        for node, member in holders.items():
+            if not member or not all(
+                member.holds(version, *s) for s in loading.placement.segments(node)
+            ):
+                return
+        if model.trial:
+            try:
+                await self._save(name, loading)
+            except Unavailable as error:
+                self._abandon(model, error)
+                return
+            model.trial.outcome.set_result(None)
+            model.trial, model.problem, model.refused_by = None, "", set()
+            self._releases += 1
+        if not model.serving or model.serving.placement.paths() != loading.placement.paths():
+            log.info("%s %s runs on %s", name, version[:12], ", ".join(holders))
+            model.unsaved = True
+        model.serving, model.loading = loading, None
+
+    async def _save_placements(self) -> None:
+        """Routes move whether or not the store is there; it catches up when it is."""
+        for name, model in self.models.items():
+            if model.unsaved and model.serving:
+                try:
+                    await self._save(name, model.serving)
+                except Unavailable as error:
+                    log.warning("the placement of %s is not stored yet: %s", name, error)
+                    return
+                model.unsaved = False
+
+    async def _save(self, name: str, deployment: Deployment) -> None:
+        record = deployment.model_dump_json().encode()
+        await asyncio.to_thread(self._store.put, "deployment", name, record)
+
+
+def _nodes_of(model: Model) -> set[str]:
+    """The nodes where the model's requests enter or run."""
+    routes = [route for d in model.deployments() for route in d.placement.routes]
+    return {node for route in routes for node in (route.source, *(hop.node for hop in route.hops))}
