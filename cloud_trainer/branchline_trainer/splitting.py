@@ -28,7 +28,7 @@ from branchline_trainer.cutting.branches import make_branches
 from branchline_trainer.cutting.chain import check_and_time
 from branchline_trainer.cutting.cuts import choose_cuts
 from branchline_trainer.cutting.probe import Probe
-from branchline_trainer.cutting.rows import why_not_row_wise, with_one_batch_axis
+from branchline_trainer.cutting.rows import row_wise_signature, why_not_row_wise
 from branchline_trainer.cutting.samples import (
     Example,
     Sampler,
@@ -146,11 +146,14 @@ def _cut(
     runs = [probe.shapes(trial.feed) for trial in trials]
     specs, sizes = probe.specs(runs), probe.sizes(runs[0])
     del probe, source.original
+    inputs, outputs = source.inputs, [specs[name] for name in flow.outputs]
+    if not mixing:
+        inputs, outputs = row_wise_signature(inputs, outputs, runs[0])
 
     def checked(cuts: list[int]) -> Manifest:
         manifest = Manifest(
-            inputs=source.inputs if mixing else with_one_batch_axis(source.inputs),
-            outputs=[specs[name] for name in flow.outputs],
+            inputs=inputs,
+            outputs=outputs,
             branches=make_branches(source, cuts, specs, sizes, blobs),
             input=takes,
             output=gives or TensorOutput(),

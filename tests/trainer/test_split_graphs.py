@@ -130,7 +130,7 @@ def test_outdated_shapes_in_the_file_do_not_bind_the_branches(cut):
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info(name, FLOAT, [1, 32]))
     bundle = cut(model, X)
     assert bundle.count == 2
-    assert bundle.manifest.outputs[0].shape[0] != 1
+    assert bundle.manifest.outputs[0].shape == ["n", 32]
 
 
 def test_scalars_and_every_kind_of_value_cross_a_cut(cut):

@@ -45,14 +45,21 @@ def why_not_row_wise(sampler: Sampler, probe: Probe) -> str | None:
     return problem or _in_broadcasts(sampler, more.feed) or _in_runs(sampler, more.feed)
 
 
-def with_one_batch_axis(inputs: list[TensorSpec]) -> list[TensorSpec]:
-    """A row-wise model's inputs, with first axes of one name, which binds them to one size."""
-    shapes = [spec.shape or [] for spec in inputs]
-    name = shapes[0][0] or "rows"
-    return [
-        spec.model_copy(update={"shape": [name, *shape[1:]]})
-        for spec, shape in zip(inputs, shapes, strict=True)
-    ]
+def row_wise_signature(
+    inputs: list[TensorSpec], outputs: list[TensorSpec], shapes: Shapes
+) -> tuple[list[TensorSpec], list[TensorSpec]]:
+    """Inputs and outputs with one name for their first axes, which binds those to one size.
+
+    If the inputs have no other free axis, the outputs have none, whatever inference could tell.
+    """
+    rows = (inputs[0].shape or [None])[0] or "rows"
+    is_fixed = all(isinstance(size, int) for spec in inputs for size in (spec.shape or [])[1:])
+
+    def restated(spec: TensorSpec) -> TensorSpec:
+        shape = shapes[spec.name] if is_fixed else spec.shape
+        return spec.model_copy(update={"shape": [rows, *shape[1:]] if shape else None})
+
+    return [restated(spec) for spec in inputs], [restated(spec) for spec in outputs]
 
 
 def _in_signature(source: Source) -> str | None:
