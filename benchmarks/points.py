@@ -30,7 +30,7 @@ def uniform(count: int, width: int, seed: int = 0) -> np.ndarray:
 
 
 def embeddings(count: int, width: int, seed: int = 0) -> np.ndarray:
-    """Unit vectors around 50 overlapping topics, with variance that falls off as in a text model."""
+    """Unit vectors around 50 overlapping topics, whose variance falls off as a text model's."""
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(50, width))[rng.integers(50, size=count)]
     points = (points + rng.normal(size=(count, width))) / np.sqrt(np.arange(4, width + 4))
@@ -49,7 +49,7 @@ def radius_for(points: np.ndarray, neighbours: int, seed: int = 0) -> float:
     rank = min(neighbours, len(points) - 1)
     squares = [
         np.partition(lengths - 2 * (centred @ centred[row]), rank)[rank] + lengths[row]
-        for row in rng.choice(len(points), 31)
+        for row in rng.choice(len(points), 15)
     ]
     # A little over, so that on whole-number data no pair lies exactly eps apart.
     return float(np.sqrt(np.median(squares))) * 1.0001

@@ -3,7 +3,8 @@
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
+
+from branchline.cluster.kernels import intrinsic
 
 
 def _slot(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchline.cluster.kernels import Array, inline, kernel, run_spans, spans
+from branchline.cluster.lanes import prefetch
 from branchline.cluster.validation import read_only
 
 _BITS = 11  # halvings in one pass
@@ -122,6 +123,8 @@ def _halve(grid: _Grid, bits: int) -> int:
 def _find_keys(points: Array, rows: Array, keys: Array, grid: _Grid, used: int) -> None:
     for block in range(0, len(rows), 256):  # a block's rows stay in cache for every column
         some_rows, some_keys = rows[block : block + 256], keys[block : block + 256]
+        for row in rows[block : block + 256]:
+            prefetch(points, row)
         for slot in range(used):
             column = grid.columns[slot]
             origin, scale = grid.origin[column], 1.0 / grid.side[column]

@@ -11,6 +11,8 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -28,8 +30,17 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call."""
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compiler(function))
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation in LLVM instructions. Callers leave out its first parameter."""
+    return numba.extending.intrinsic(definition)
+
+
+# Widens an index inside a kernel, so that a helper is not compiled once for each integer type.
+int64 = cast(Callable[[Any], int], np.int64)
 
 
 def thread_count() -> int:

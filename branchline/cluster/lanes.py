@@ -7,13 +7,21 @@ rounds exactly as scalar code does, except in `add_square` on float32.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.core import cgutils, codegen, config
+from numba.extending import models, register_model
 
-# As many as keep four running sums of float32 in the vector registers.
-LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+from branchline.cluster.kernels import intrinsic
+
+# As many as keep four running sums of float32 in the vector registers. The number is compiled into
+# kernels, so it must follow the CPU that numba's cache is keyed on, which need not be this one.
+_FEATURES: str | None = vars(config)["CPU_FEATURES"]
+LANES = (
+    32
+    if "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
+    else 16
+)
 
 
 class _Lanes(types.Type):
@@ -25,8 +33,8 @@ class _Lanes(types.Type):
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Lanes) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        vector = ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES)
+        super().__init__(manager, kind, vector)  # type: ignore[no-untyped-call]
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
@@ -140,6 +148,23 @@ add_square = _binary(_add_square)
 at_most = _comparison("<=")
 above = _comparison(">")
 differs = _comparison("!=")
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any) -> Any:
+    """Ask the CPU to start loading a row of a C-ordered matrix."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        array = context.make_array(matrix)(context, builder, args[0])
+        first = builder.gep(
+            array.data, [builder.mul(args[1], builder.extract_value(array.shape, 1))]
+        )
+        pointer, word = cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(first, pointer), word(0), word(3), word(1)])
+
+    return types.void(matrix, types.int64), generate
 
 
 @intrinsic

@@ -24,7 +24,7 @@ def _numbers(values: ArrayLike, name: str) -> Array:
         if array.dtype.kind == "c":
             raise TypeError("complex numbers are not supported")
         return np.asarray(array, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InvalidInput(f"{name} must hold only real numbers: {error}") from error
 
 

@@ -5,7 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchline.cluster.exact.copies import has_many_copies, merge_copies
 from branchline.cluster.exact.grid import cluster_by_grid
+from branchline.cluster.exact.space import WIDE
 from branchline.cluster.exact.tree import cluster_by_tree
 from branchline.cluster.kernels import Array
 from branchline.cluster.validation import as_count, as_points, as_radius, as_weights, read_only
@@ -40,6 +42,11 @@ def dbscan(
         raise InvalidInput(f"metric must be 'euclidean' or 'haversine', not {metric!r}")
     if len(matrix) == 0:
         return np.empty(0, np.int64), np.empty(0, np.bool_)
+    if matrix.shape[1] >= WIDE and has_many_copies(matrix):
+        distinct, index = merge_copies(matrix)
+        merged = np.bincount(index, weights).astype(np.float64)
+        labels, is_core = cluster_by_tree(distinct, eps, needed, merged)
+        return labels[index], is_core[index]
     problem = matrix, eps, needed, weights
     return cluster_by_grid(*problem) or cluster_by_tree(*problem)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchline.cluster.exact.labels import ALONE, CORE, NEAR, NO_LABEL
-from branchline.cluster.kernels import Array, inline, kernel
+from branchline.cluster.kernels import Array, inline, int64, kernel
 from branchline.cluster.lanes import (
     LANES,
     above,
@@ -25,6 +25,7 @@ from branchline.cluster.lanes import (
 from branchline.cluster.unionfind import find, union
 
 FIRST, END = 0, 1
+_CROWD = 1024  # points that may be counted one by one in a cell; the tree counts whole boxes
 
 
 class Grid(NamedTuple):
@@ -132,7 +133,7 @@ def _kind(grid: Grid, runs: Array, weights: Array, needed: float, point: int) ->
     found, weight = 0, 0.0
     for step in range(5):
         row = 0x40312 >> 4 * step & 7  # the point's own row first, then outwards
-        start, stop = np.int64(grid.start[runs[FIRST, row]]), np.int64(grid.start[runs[END, row]])
+        start, stop = int64(grid.start[runs[FIRST, row]]), int64(grid.start[runs[END, row]])
         while True:
             near = _in_range(grid, point, start, stop)
             found += lane_count(near)
@@ -160,10 +161,11 @@ def find_cores(
     needed: float,
     kinds: Array,
     first_row: Array,
+    gave_up: Array,
 ) -> None:
     """Set each point's kind and each cell's first core row. No weights means 1 each."""
     for cell in range(first, end):
-        start, stop = np.int64(grid.start[cell]), np.int64(grid.start[cell + 1])
+        start, stop = int64(grid.start[cell]), int64(grid.start[cell + 1])
         weight = 0.0 if len(weights) else float(stop - start)
         for point in range(start, min(stop, len(weights))):
             weight += weights[point]
@@ -172,6 +174,9 @@ def find_cores(
                 kinds[np.uint64(point)] = CORE
             first_row[cell] = grid.order[start]
             continue
+        if stop - start > _CROWD:
+            gave_up[0] = True
+            return
         _seek(grid, cell, runs, 5)
         lowest = NO_LABEL
         for point in range(start, stop):
@@ -183,7 +188,7 @@ def find_cores(
 @inline
 def _touch(grid: Grid, kinds: Array, cell: int, other: int, budget: int) -> tuple[bool, int]:
     """Whether two cells have cores in range of each other, and what is left of the budget."""
-    start, stop = np.int64(grid.start[other]), np.int64(grid.start[other + 1])
+    start, stop = int64(grid.start[other]), int64(grid.start[other + 1])
     left, right, bottom, top = -np.inf, np.inf, -np.inf, np.inf
     misses = 0
     for point in range(grid.start[cell], grid.start[cell + 1]):
@@ -250,7 +255,7 @@ def _border_label(grid: Grid, runs: Array, kinds: Array, labels: Array, point: i
     for row in range(5):
         for cell in range(runs[FIRST, row], runs[END, row]):
             if labels[cell] < best:
-                stop = np.int64(grid.start[cell + 1])
+                stop = int64(grid.start[cell + 1])
                 for some in range(grid.start[cell], stop, LANES):
                     if _cores_in_range(grid, kinds, point, some, stop):
                         best = labels[cell]

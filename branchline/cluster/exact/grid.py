@@ -44,9 +44,12 @@ def cluster_by_grid(
 
     weights = np.empty(0) if weights is None else weights[grid.order]
     kinds, first_row = np.zeros(count + LANES, np.int8), np.empty(occupied, np.int32)
-    sweep(cells.find_cores, weights, needed, kinds, first_row)
+    gave_up = np.zeros(1, np.bool_)
+    sweep(cells.find_cores, weights, needed, kinds, first_row, gave_up)
+    if gave_up[0]:
+        return None
 
-    parent, gave_up = np.arange(occupied, dtype=np.int32), np.zeros(1, np.bool_)
+    parent = np.arange(occupied, dtype=np.int32)
     sweep(cells.link, kinds, first_row, parent, 8 * count, gave_up)
     if gave_up[0]:
         return None

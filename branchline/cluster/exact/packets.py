@@ -5,11 +5,11 @@ in float64 from the first column to the last, come to at most eps². Rounding is
 the same sum taken to a box is a true bound and needs no margin.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchline.cluster.kernels import Array, inline
+from branchline.cluster.kernels import Array, inline, int64
 from branchline.cluster.lanes import (
     LANES,
     add_square,
@@ -57,7 +57,12 @@ class Packet(NamedTuple):
 
 def new_packet(space: Space) -> Packet:
     width, dtype = space.points.shape[1], space.points.dtype
-    layout = [(dtype, width * LANES), (np.int32, LANES), (np.float64, LANES), (np.int32, LANES)]
+    layout: list[tuple[Any, int]] = [
+        (dtype, width * LANES),
+        (np.int32, LANES),
+        (np.float64, LANES),
+        (np.int32, LANES),
+    ]
     layout += [(np.int64, space.depth + 1), *2 * [(np.int64, space.leaf_size + 3)]]
     # One block, on cache lines of its own: no load straddles two, and no thread shares one.
     block = np.zeros(8 * sum(length for _, length in layout) + 128, np.uint8)
@@ -134,14 +139,26 @@ def _settle(space: Space, packet: Packet, other: int, lanes: int) -> int:
 
 
 @inline
+def _hits(space: Space, packet: Packet, other: int, lanes: int, squares: Any) -> int:
+    """Those of `lanes` that are in range of a point, given their squared distances to it."""
+    sure: int = lanes & at_most(squares, space.inner)
+    if space.points.itemsize == 4:
+        unsure = lanes & at_most(squares, space.outer) & ~sure
+        if unsure:
+            sure |= _settle(space, packet, other, unsure)
+    return sure
+
+
+@inline
 def compare(space: Space, packet: Packet, count: int, lanes: int) -> int:
-    """Fill `hits` for the first `count` of `others`; return the lanes with any hit.
+    """Fill `hits` for the first `count` of `others`; return 0 only if there is none.
 
     Four points at a time keep the arithmetic units busy.
     """
     points, others, hits, found = space.points, packet.others, packet.hits, 0
     width = points.shape[1]
-    for i in range(0, count, 4):
+    for group in range((count + 3) // 4):
+        i = 4 * group
         last = count - 1
         p, q = np.uint32(others[i]), np.uint32(others[min(i + 1, last)])
         r, s = np.uint32(others[min(i + 2, last)]), np.uint32(others[min(i + 3, last)])
@@ -158,10 +175,8 @@ def compare(space: Space, packet: Packet, count: int, lanes: int) -> int:
             done += _STRIDE
             near &= at_most(smaller(smaller(a, b), smaller(c, d)), space.outer)
         found |= near
-        for slot, total in (i, a), (i + 1, b), (i + 2, c), (i + 3, d):
-            hits[slot] = near & at_most(total, space.outer)
-            if points.itemsize == 4:
-                unsure = hits[slot] & ~at_most(total, space.inner)
-                if unsure and slot < count:
-                    hits[slot] ^= unsure ^ _settle(space, packet, others[slot], unsure)
+        hits[i] = _hits(space, packet, int64(p), near, a)
+        hits[i + 1] = _hits(space, packet, int64(q), near, b)
+        hits[i + 2] = _hits(space, packet, int64(r), near, c)
+        hits[i + 3] = _hits(space, packet, int64(s), near, d)
     return found

@@ -15,7 +15,7 @@ from branchline.cluster.exact.packets import (
     fill,
     touching,
 )
-from branchline.cluster.kernels import Array, inline, kernel
+from branchline.cluster.kernels import Array, inline, int64, kernel
 from branchline.cluster.lanes import (
     LANES,
     above,
@@ -88,7 +88,7 @@ def weigh(
             while top and active and compared < limit:
                 top -= 1
                 node = packet.stack[top]
-                start, stop = np.int64(space.start[node]), np.int64(space.stop[node])
+                start, stop = int64(space.start[node]), int64(space.stop[node])
                 home = packet.members[first_lane(active)]
                 lanes = active if start <= home < stop else active & touching(space, packet, node)
                 if not lanes:
@@ -141,7 +141,7 @@ def _join(parent: Array, roots: Array, other: int, lanes: int) -> None:
     while lanes:
         own, known = roots[first_lane(lanes)], load(roots, 0)
         joined = ~(differs(known, own) & differs(known, root))
-        root = union(parent, np.int64(own), root)
+        root = union(parent, int64(own), root)
         store(roots, 0, where(joined, root, known))
         lanes &= ~joined
 
@@ -166,7 +166,7 @@ def _note(lists: Lists, members: Array, other: int, lanes: int) -> int:
     while lanes:
         lane = first_lane(lanes)
         lanes &= lanes - 1
-        own = np.int64(members[lane])
+        own = int64(members[lane])
         if not _is_listed(lists, own, other) | _is_listed(lists, other, own):
             cores |= 1 << lane
     return cores
@@ -193,13 +193,13 @@ def link(
         queries = points[head : head + LANES]
         active = fill(space, packet, queries)
         for lane in range(len(queries)):
-            roots[lane] = find(parent, np.int64(queries[lane]))
+            roots[lane] = find(parent, int64(queries[lane]))
         home, top = queries[len(queries) - 1], 1
         while top:
             top -= 1
             node = packet.stack[top]
             start, stop, left = space.start[node], space.stop[node], space.left[node]
-            anchor = np.int64(anchors[node])
+            anchor = int64(anchors[node])
             if start >= home or anchor == EMPTY:
                 continue
             if anchor == MIXED and left >= 0:
@@ -241,7 +241,7 @@ def link_listed(points: Array, lists: Lists, is_core: Array, parent: Array) -> N
         if is_core[point]:
             for slot in range(lists.rows.shape[1]):
                 if is_core[lists.rows[point, slot]]:
-                    union(parent, np.int64(point), np.int64(lists.rows[point, slot]))
+                    union(parent, int64(point), int64(lists.rows[point, slot]))
 
 
 @kernel

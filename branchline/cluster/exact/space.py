@@ -12,7 +12,7 @@ from branchline.cluster import kdtree
 from branchline.cluster.exact.packets import Space
 from branchline.cluster.kernels import Array
 
-_WIDE = 8  # columns from which float32 pays
+WIDE = 8  # columns from which float32 pays
 _BOX_COLUMNS = 32
 _WIDEST_TURNED = 1024  # finding the axes costs columns³
 _MAX_ERROR = 0.01  # as a share of eps; beyond it, too many pairs would be measured twice
@@ -22,7 +22,7 @@ def build_space(points: Array, eps: float) -> Space:
     """Index the points for neighbour searches at this radius."""
     limit = inner = outer = eps * eps
     searched = points
-    if points.shape[1] >= _WIDE and (stand_in := _stand_in(points, eps)):
+    if points.shape[1] >= WIDE and (stand_in := _stand_in(points, eps)):
         searched, error = stand_in
         inner, outer = (1 - error) ** 2, (1 + error) ** 2
     # Boxes prune less as columns are added, so they are tested for more points at a time.

@@ -121,7 +121,7 @@ def _link(
 
 
 def _search(space: Space, count: int, work: Callable[[Packet, slice], None]) -> None:
-    """Share `count` queries among the threads. A wider query is more work, so needs less company."""
+    """Share `count` queries among the threads. Wider ones are more work, so go in smaller lots."""
     if count:
         parts = spans(count, max(128, 16_384 // space.points.shape[1]), most=32)
         run_spans(lambda start, stop: work(new_packet(space), slice(start, stop)), parts)
