@@ -5,13 +5,14 @@ import onnx
 import pytest
 
 from benchmarks import models
+from tests.support import need
 
 
 def test_minilm_is_cut_between_its_layers(cut, tmp_path):
     try:
         path = models.minilm(tmp_path)
     except OSError as error:
-        pytest.skip(f"Hugging Face is out of reach: {error}")
+        need(False, f"Hugging Face is out of reach: {error}")
     ids = np.random.default_rng(0).integers(30_000, size=(3, 21))
     mask = np.tri(3, 21, 18, dtype=np.int64)
     bundle = cut(

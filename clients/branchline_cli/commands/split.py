@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from branchline.sizes import format_size
-from branchline_cli.commands import Commands
+from branchline_cli.commands import Commands, add_command
 from branchline_cli.output import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     about = "cut an ONNX model into branches, check them, and write a bundle"
-    parser = commands.add_parser("split", help=about, description=about)
+    parser = add_command(commands, "split", run, about, extra="split", json=True)
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="M.bundle")
     parser.add_argument(
@@ -41,8 +41,6 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--image-size", type=int, metavar="PIXELS", help="if the model takes any (default: 224)"
     )
-    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
-    parser.set_defaults(run=run, extra="split")
 
 
 def numbers(text: str) -> list[float]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from branchline_cli.commands import Commands
+from branchline_cli.commands import Commands, add_command
 from branchline_cli.commands.split import describe, print_branches
+from branchline_cli.options import names
 from branchline_cli.output import print_json
 
 
@@ -21,23 +22,17 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("train", help=about, description=about)
     kinds = parser.add_subparsers(title="kinds", metavar="KIND", required=True)
     for name, kind in _KINDS.items():
-        parser = kinds.add_parser(name, help=kind.about, description=kind.about)
+        parser = add_command(kinds, name, kind.run, kind.about, extra="trainer", json=True)
         parser.add_argument("data", type=Path, metavar="DATA")
         parser.add_argument("-o", "--output", type=Path, required=True, metavar="M.bundle")
         parser.add_argument(
             "--columns",
-            type=_names,
+            type=names,
             metavar="a,b",
             help="the table's columns to learn from (default: all but ids, dates and free text)",
         )
         kind.add_options(parser)
         parser.add_argument("--seed", type=int, default=0, help="for random choices (default: 0)")
-        parser.add_argument("--json", action="store_true", help="print JSON, not a table")
-        parser.set_defaults(run=kind.run, extra="trainer")
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _branched_options(parser: argparse.ArgumentParser) -> None:
