@@ -26,7 +26,7 @@ def write_csv(analysis: Analysis, file: BinaryIO) -> None:
         (_inert(pl.nth(at)) if dtype == pl.String else pl.nth(at)).alias(name)
         for at, (name, dtype) in enumerate(zip(names, table.frame.dtypes, strict=True))
     ]
-    rows = table.frame.with_columns(pl.Series("\0", analysis.labels)).lazy()
+    rows = table.frame.hstack([pl.Series("", analysis.labels)]).lazy()  # no column is named ""
     rows.select(*columns, pl.nth(len(names)).alias("cluster")).sink_csv(file)
 
 

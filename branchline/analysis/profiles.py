@@ -92,14 +92,15 @@ def profile(
         if (gaps := np.isnan(values)).any():
             known, known_bins = values[~gaps], bins[~gaps]
             known_sizes = np.bincount(known_bins, minlength=count + 1)[1:]
-        low, high = known.min(), known.max()
+        low, high = _ends(known)
         worst_is_high = indicator.worse == "high"
         best, span = (low, high - low) if worst_is_high else (high, low - high)
         with np.errstate(invalid="ignore"):
             means = np.bincount(known_bins, known, count + 1)[1:] / known_sizes
+            tame = np.bincount(known_bins, known.clip(low, high), count + 1)[1:] / known_sizes
         central[:, at] = values[central_rows]
-        levels[:, at] = np.abs((central[:, at] - best) / (span or np.inf))
-        mean_levels[:, at] = np.abs((means - best) / (span or np.inf))
+        levels[:, at] = np.abs((central[:, at].clip(low, high) - best) / (span or np.inf))
+        mean_levels[:, at] = np.abs((tame - best) / (span or np.inf))
         if span:
             marks.offer(indicator.column, None, means, known.mean(), known.std())
     for name in categories:
@@ -115,6 +116,13 @@ def profile(
     return Profiles(
         list(indicators), sizes, central_rows, central, levels, mean_levels, marks.strongest()
     )
+
+
+def _ends(values: Floats) -> tuple[float, float]:
+    """The 1st and 99th percentile, since one wild value would push all others to one end."""
+    some = np.sort(values[:: len(values) // 100_000 | 1])
+    low, high = some[len(some) // 100], some[-1 - len(some) // 100]
+    return (low, high) if low < high else (values.min(), values.max())
 
 
 class _Marks:

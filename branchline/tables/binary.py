@@ -4,11 +4,13 @@ import io
 import logging
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
 
-from branchline.errors import InvalidInput
+from branchline.errors import BranchlineError, InvalidInput
 from branchline.tables.budget import Budget
 from branchline.tables.cells import as_text, listed, name_key, quoted
 from branchline.tables.layout import HEAD_ROWS, find_layout, finish, unique_names
@@ -17,11 +19,23 @@ from branchline.tables.table import Table
 logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
 
 
+@contextmanager
+def _reading(fault: str) -> Iterator[None]:
+    """Libraries fail on damaged files in many ways, and a panic in Rust is not an Exception."""
+    try:
+        yield
+    except (BranchlineError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise InvalidInput(f"{fault} ({reason})") from error
+
+
 def read_workbook(data: bytes, budget: Budget, sheet: str | None) -> Table:
     """The named sheet, or the one that holds the most cells."""
     import fastexcel
 
-    try:
+    with _reading("the file is not a readable workbook"):
         if data.startswith(b"PK"):
             _check_unpacked(data, budget)
         book = fastexcel.read_excel(data)
@@ -48,9 +62,6 @@ def read_workbook(data: bytes, budget: Budget, sheet: str | None) -> Table:
             ).to_polars()
         else:
             frame = head.to_polars().clear()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        reason = str(error).splitlines()[0]
-        raise InvalidInput(f"the file is not a readable workbook ({reason})") from None
     table = finish(_plain(frame), rows, layout)
     if len(names) > 1:
         table.notes.insert(0, f"Read the largest of {len(names)} sheets, {quoted(head.name)}.")
@@ -71,22 +82,19 @@ def _check_unpacked(data: bytes, budget: Budget) -> None:
 
 
 def read_parquet(data: bytes, budget: Budget) -> Table:
-    try:
+    with _reading("the Parquet file is damaged"):
         scan = pl.scan_parquet(io.BytesIO(data))
         budget.check(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), len(data))
         frame = scan.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).splitlines()[0]
-        raise InvalidInput(f"the Parquet file is damaged ({reason})") from None
-    frame.columns = unique_names(frame.columns)
-    return Table(_plain(frame))
+    names = unique_names(frame.columns)
+    frame = _plain(frame)
+    frame.columns = names
+    return Table(frame)
 
 
 def read_npy(data: bytes, budget: Budget) -> Table:
-    try:
+    with _reading("the .npy file cannot be read"):
         array = np.load(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # a damaged header fails in NumPy, ast or tokenize, each its own way
-        raise InvalidInput(f"the .npy file cannot be read ({error})") from None
     fields = array.dtype.names
     if array.ndim not in (1, 2):
         raise InvalidInput(f"the array's shape is {array.shape}; a table has rows and columns")
@@ -120,4 +128,4 @@ def _plain(frame: pl.DataFrame) -> pl.DataFrame:
             return column.cast(pl.String)
         return pl.Series(column.name, map(as_text, column.to_list()), dtype=pl.String)
 
-    return pl.DataFrame([plain(column) for column in frame])
+    return pl.DataFrame([plain(column.alias(str(at))) for at, column in enumerate(frame)])

@@ -134,7 +134,7 @@ def _finish(column: pl.Series, plain: pl.Series, parse: Callable[[str], float | 
                 parsed.append(parse(text))
             except InvalidInput as error:
                 row = rows[(rest == text).arg_true()[0]] + 1
-                raise InvalidInput(f"row {row}, column {column.name!r}: {error}") from None
+                raise InvalidInput(f"row {row}, column {column.name}: {error}") from None
         known = pl.Series(parsed, dtype=pl.Float64).fill_null(np.inf)
         values = values.copy()
         values[rows.to_numpy()] = rest.replace_strict(distinct, known).to_numpy()

@@ -30,8 +30,10 @@ def read_delimited(data: bytes, budget: Budget) -> Table:
     else:
         separator = _find_separator(data[:_HEAD_BYTES])
     if separator == " ":
-        data, separator = re.sub(rb"(?m)^ +| +(?=\r?$)", b"", data), "\t"
+        data, separator = re.sub(rb"(?m)(?:^|(?<=^#)) +|(?<! ) ++(?=\r?$)", b"", data), "\t"
         data = re.sub(rb" +", b"\t", data)
+    if data.startswith((b"x^", b"x\x01", b"x\xda")):  # polars would take it for zlib's header
+        data = b"\n" + data
     strict = _STRICT_QUOTES.replace(b"S", re.escape(separator.encode()))
     if b'"' in data and not re.fullmatch(strict, data):
         data = _requoted(data, separator)

@@ -46,8 +46,10 @@ def find_layout(rows: Sequence[Row]) -> Layout:
 
     def is_title(at: int) -> bool:
         count = sum(map(bool, rows[at]))
-        if rows[at][0].startswith(("# ", "```")) and not names(at) >= max(width, 2):
+        if rows[at][0].startswith(("#", "```")) and len(rows[at]) != len(body[0]):
             return True
+        if rows[at][0].startswith(("#", "```")) and at < filled[-1] and numeric:
+            return not (values(at) or values(at + 1))  # NumPy writes the names as a last comment
         if 2 * count > width or width == 1:
             return False
         # A row of data may be mostly gaps, and a header may leave its first cell empty.
@@ -81,6 +83,7 @@ def finish(
     """Name the columns of the data below the header, and drop what is not data."""
     header = [] if layout.header is None else list(rows[layout.header][: frame.width])
     header += [""] * (frame.width - len(header))
+    header[:1] = [re.sub(r"^# ?(?=\w+$)", "", name) for name in header[:1]]
     notes = [
         f"Skipped {quoted(' '.join(filter(None, row)))} above the data."
         for at, row in enumerate(rows[: layout.start])

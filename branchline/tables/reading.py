@@ -16,7 +16,7 @@ from branchline.tables.table import Table
 
 _FORMATS = "CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy"
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("ascii", "utf_8", "utf_16", "utf_32"),
     *("cp1252", "gb18030", "big5", "cp1251", "cp932"),
 ]
 _JSON = re.compile(

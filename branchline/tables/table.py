@@ -81,7 +81,7 @@ class Table:
 
         name = self.resolve(column)
         if name not in self._kinds:
-            kind = columns.guess_kind(self.frame[name])
+            kind = columns.guess_kind(self._column(name))
             if kind == "number":
                 values, strays = self.values(name)
                 count = len(values) - int(np.isnan(values).sum())
@@ -96,11 +96,11 @@ class Table:
         """A column's cells without their outer spaces; None where one is empty."""
         from branchline.tables import columns
 
-        texts = columns.texts(self.frame[self.resolve(column)])
+        texts = columns.texts(self._column(column))
         return texts.str.strip_chars().replace("", None).to_list()
 
     def cell(self, row: int, column: str) -> object:
-        return self.frame[self.resolve(column)][int(row)]
+        return self._column(column)[int(row)]
 
     def values(self, column: str) -> Values:
         """A column as numbers."""
@@ -108,29 +108,29 @@ class Table:
 
         name = self.resolve(column)
         if name not in self._numbers:
-            self._numbers[name] = columns.numbers(self.frame[name], lambda: self._decimal_mark)
+            self._numbers[name] = columns.numbers(self._column(name), lambda: self._decimal_mark)
         return self._numbers[name]
 
     def dates(self, column: str, day_first: bool | None = None) -> Values:
         """A column as seconds since 1970. `day_first` counts if no cell shows the order."""
         from branchline.tables import columns
 
-        return columns.dates(self.frame[self.resolve(column)], day_first)
+        return columns.dates(self._column(column), day_first)
 
     def day_first(self, column: str) -> bool | None:
         from branchline.tables import columns
 
-        return columns.day_order(self.frame[self.resolve(column)])
+        return columns.day_order(self._column(column))
 
     def categories(self, column: str) -> Categories:
         """A column's distinct values, with spellings that differ in case or spacing as one."""
         from branchline.tables import columns
 
-        return columns.categories(self.frame[self.resolve(column)])
+        return columns.categories(self._column(column))
 
     def distinct(self, column: str) -> int:
         """How many different cells a column has, as written."""
-        return self.frame[self.resolve(column)].drop_nulls().n_unique()
+        return self._column(column).drop_nulls().n_unique()
 
     def numbers(self) -> NDArray[np.float64]:
         """Every column as numbers, rows by columns. A gap or a word is an error."""
@@ -143,6 +143,11 @@ class Table:
             raise wrong_cell(row, name, self.cell(row, name), "a number")
         return matrix
 
+    def _column(self, column: str) -> pl.Series:
+        """Its name gets quotes, as for messages: polars would take `*` or `^a$` for a pattern."""
+        name = self.resolve(column)
+        return self.frame.get_column(name).alias(quoted(name))
+
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
@@ -154,7 +159,11 @@ class Table:
     def _decimal_mark(self) -> DecimalMark | None:
         from branchline.tables import columns
 
-        return self.decimal or columns.decimal_mark(self.frame) or self._usual_decimal
+        return (
+            self.decimal
+            or columns.decimal_mark(map(self._column, self.names))
+            or self._usual_decimal
+        )
 
 
 def wrong_cell(row: int, column: str, value: object, wanted: str) -> InvalidInput:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from branchline_client import _control, _inference
+from branchline_client import _clustering, _control, _inference
 from branchline_client._session import Call, Pause, Request, Response, Session, Unreachable
 
 if TYPE_CHECKING:
@@ -75,6 +75,11 @@ class Client(Session):
 
     predict = _blocking(_inference.predict)
     infer = _blocking(_inference.infer)
+    cluster = _blocking(_clustering.cluster)
+    submit_cluster = _blocking(_clustering.submit_cluster)
+    cluster_job = _blocking(_clustering.cluster_job)
+    cluster_result = _blocking(_clustering.cluster_result)
+    cancel_cluster = _blocking(_clustering.cancel_cluster)
     nodes = _blocking(_control.nodes)
     models = _blocking(_control.models)
     placement = _blocking(_control.placement)
@@ -120,6 +125,11 @@ class AsyncClient(Session):
 
     predict = _awaitable(_inference.predict)
     infer = _awaitable(_inference.infer)
+    cluster = _awaitable(_clustering.cluster)
+    submit_cluster = _awaitable(_clustering.submit_cluster)
+    cluster_job = _awaitable(_clustering.cluster_job)
+    cluster_result = _awaitable(_clustering.cluster_result)
+    cancel_cluster = _awaitable(_clustering.cancel_cluster)
     nodes = _awaitable(_control.nodes)
     models = _awaitable(_control.models)
     placement = _awaitable(_control.placement)

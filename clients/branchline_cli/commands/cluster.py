@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from branchline.errors import InvalidInput
 from branchline.files import replacing
-from branchline_cli.commands import Commands
+from branchline_cli.commands import Commands, add_command
 from branchline_cli.output import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -18,12 +18,8 @@ _SHOWN_CLUSTERS = 20
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "cluster",
-        help="find the groups in a table",
-        description="Find the groups in a table. With --eps this is exact DBSCAN; without it, a "
-        "multi-density method that needs no parameters. Noise is -1.",
-    )
+    about = "find the groups in a table, by exact DBSCAN (--eps) or with no parameters"
+    parser = add_command(commands, "cluster", run, about, extra="cluster", json=True)
     add = parser.add_argument
     add("file", type=Path, help="CSV, TSV, xlsx, Parquet, JSON, JSON Lines or .npy; - for stdin")
     add("--eps", metavar="E", help="the radius, in the columns' units (metres for lat and lon)")
@@ -39,8 +35,6 @@ def register(commands: Commands) -> None:
     add("--encoding", metavar="NAME", help="the text's encoding, such as gbk (default: detected)")
     add("-o", "--output", metavar="OUT.csv", type=Path, help="write the rows and their clusters")
     add("--report", metavar="OUT.html", type=Path, help="write a page with plots and profiles")
-    add("--json", action="store_true", help="print the whole result, labels included, as JSON")
-    parser.set_defaults(run=run, extra="cluster")
 
 
 def run(args: argparse.Namespace) -> None:

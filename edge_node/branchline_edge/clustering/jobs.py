@@ -144,8 +144,9 @@ class Jobs:
             raise
         except BranchlineError as error:
             self._finish(job, "failed", error)
-        except OSError as error:
-            self._finish(job, "failed", Unavailable(f"the node could not run the job: {error}"))
+        except Exception as error:  # such as a full disk; the jobs behind this one must still run
+            log.exception("job %s failed", job.id)
+            self._finish(job, "failed", BranchlineError(f"the node could not run it: {error}"))
         else:
             job.progress = 1.0
             self._finish(job, "done")

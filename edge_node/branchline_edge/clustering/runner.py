@@ -16,8 +16,8 @@ from branchline_edge.clustering import child, warm
 
 log = logging.getLogger(__name__)
 
-WORKER_BYTES = 130 * MB  # its own memory before it reads a table; libraries' code is shared
-COMPILER_BYTES = 400 * MB
+WORKER_BYTES = 120 * MB  # its own memory before it reads a table; libraries' code is shared
+COMPILER_BYTES = 240 * MB
 MOST_BODY_BYTES = 2 * GB
 IDLE_SECONDS = 60.0
 _BYTES_A_BODY_BYTE = 3  # at the least, while its text is decoded
@@ -34,20 +34,14 @@ class Runner:
         self._threads = threads
         self._worker: asyncio.subprocess.Process | None = None
         self._starting = asyncio.Lock()
-        self._free_without_worker = 0
         self._used = asyncio.Event()
 
-    def memory(self) -> int:
-        """What a worker may use in all. `free_bytes` may or may not count the one that runs."""
-        free = self._free_bytes()
-        return max(free, min(free + self._held(), self._free_without_worker))
-
     def body_limit(self) -> int:
-        return min(max(self.memory() - WORKER_BYTES, 0) // _BYTES_A_BODY_BYTE, MOST_BODY_BYTES)
+        return min(max(self._free_bytes() - WORKER_BYTES, 0) // _BYTES_A_BODY_BYTE, MOST_BODY_BYTES)
 
     def check_memory(self) -> None:
         """Refuse if no table at all could be clustered now."""
-        spare = self.memory()
+        spare = self._free_bytes()
         if spare < WORKER_BYTES + MB:
             raise TooLarge(
                 f"clustering needs over {format_size(WORKER_BYTES)} of memory, and this node's "
@@ -64,7 +58,6 @@ class Runner:
     async def start_worker(self) -> asyncio.subprocess.Process:
         async with self._starting:
             if self._worker is None or self._worker.returncode is not None:
-                self._free_without_worker = self._free_bytes()
                 self._worker = await child.spawn("worker", self._threads)
             self._used.set()
             return self._worker
@@ -83,7 +76,7 @@ class Runner:
     ) -> None:
         """Cluster `table` into `result`, durably if `progress` is given. Cancelling stops it."""
         self.check_memory()
-        memory = self.memory()
+        memory = self._free_bytes()
         line = {"table": str(table), "result": str(result), "durable": progress is not None}
         try:
             worker = await self.start_worker()
