@@ -1,0 +1,1 @@
+"""One server a file. Each runs in its own environment, and imports nothing from Branchline."""
