@@ -41,8 +41,12 @@ class GridDBSCAN(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of X. A row of weight w counts as w copies; y is ignored."""
-        # dbscan() checks for NaN itself, and names the cell.
-        points = validate_data(self, X, dtype=np.float64, order="C", ensure_all_finite=False)
+        # dbscan() checks for NaN itself, and names the cell. A plain matrix needs no other check,
+        # and scikit-learn's would take as long as clustering 10,000 points.
+        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
+        points = validate_data(
+            self, X, skip_check_array=plain, dtype=np.float64, order="C", ensure_all_finite=False
+        )
         self.labels_, is_core = dbscan(
             points, self.eps, self.min_samples, sample_weight=sample_weight, metric=self.metric
         )

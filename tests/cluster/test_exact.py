@@ -69,9 +69,9 @@ def test_tables_large_enough_for_several_threads(width, count):
 
 
 @pytest.mark.parametrize("kind", ["uniform", "embeddings"])
-@pytest.mark.parametrize("count", [200, 4700])  # only the larger is turned onto principal axes
-def test_384_columns(kind, count):
-    points = GENERATORS[kind](count, 384)
+@pytest.mark.parametrize(("count", "width"), [(1000, 384), (3200, 128)])
+def test_very_wide_points_as_they_are_and_on_principal_axes(kind, count, width):
+    points = GENERATORS[kind](count, width)
     eps = radius_for(points, 6)
     expected = DBSCAN(eps, min_samples=5).fit_predict(points)
     np.testing.assert_array_equal(dbscan(points, eps, 5)[0], expected)

@@ -296,9 +296,11 @@ def attach(
 
 @kernel
 def sum_by_node(start: Array, stop: Array, left: Array, values: Array, out: Array) -> None:
-    """The sum of the values of each node's points."""
+    """The sum of the values of each node's points. No values means 1 each."""
     for node in range(len(left)):
-        if left[node] >= 0:
+        if len(values) == 0:
+            out[node] = stop[node] - start[node]
+        elif left[node] >= 0:
             out[node] = out[left[node]] + out[node - 1]
         else:
             out[node] = 0.0

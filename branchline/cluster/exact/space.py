@@ -15,6 +15,7 @@ from branchline.cluster.kernels import Array
 WIDE = 8  # columns from which float32 pays
 _BOX_COLUMNS = 32
 _WIDEST_TURNED = 1024  # finding the axes costs columns³
+_ROWS_PER_AXIS = 24  # with fewer rows, turning costs more than it saves
 _MAX_ERROR = 0.01  # as a share of eps; beyond it, too many pairs would be measured twice
 
 
@@ -45,7 +46,7 @@ def _stand_in(points: Array, eps: float) -> tuple[Array, float] | None:
     reach, rows = 0.0, max(1, 2**18 // width)
     with np.errstate(over="ignore", invalid="ignore"):
         centre = sample.mean(axis=0)
-        turned = width <= _WIDEST_TURNED and count >= 12 * width
+        turned = width <= _WIDEST_TURNED and count >= _ROWS_PER_AXIS * width
         axes = _principal_axes(sample - centre) if turned else None
         for start in range(0, count, rows):
             block = points[start : start + rows] - centre

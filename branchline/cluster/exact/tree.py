@@ -91,13 +91,11 @@ def _finish_by_lists(
 
 
 def _weights_of(space: Space, weights: Array | None, needed: float) -> passes.Weights:
-    if weights is None:
-        sizes = (space.stop - space.start).astype(np.float64)
-        return passes.Weights(np.empty(0), sizes, needed, needed)
-    weights, sums = weights[space.order], np.empty(len(space.left))
+    weights = np.empty(0) if weights is None else weights[space.order]
+    sums = np.empty(len(space.left))
     passes.sum_by_node(space.start, space.stop, space.left, weights, sums)
     # A negative weight may undo any sum, so then no search can stop early.
-    return passes.Weights(weights, sums, needed, needed if weights.min() >= 0 else np.inf)
+    return passes.Weights(weights, sums, needed, needed if weights.min(initial=0) >= 0 else np.inf)
 
 
 def _find_kinds(space: Space, weights: passes.Weights, kinds: Array, limit: int) -> None:
