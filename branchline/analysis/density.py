@@ -15,11 +15,20 @@ Progress = Callable[[str, float], None]
 
 
 def cluster_table(
-    table: Table, settings: Settings, progress: Progress = lambda stage, share: None
+    table: Table,
+    settings: Settings,
+    progress: Progress = lambda stage, share: None,
+    *,
+    keep_spellings: bool = True,
 ) -> Analysis:
-    """`progress` is told each stage as it starts, with a rough share of the work done."""
+    """`progress` is told each stage as it starts, with a rough share of the work done.
+
+    A caller who will not write the rows out again saves memory with `keep_spellings=False`.
+    """
     progress("choosing columns", 0.2)
     points = to_points(table, settings)
+    if not keep_spellings:
+        table.forget_spellings(points.numeric)
     progress("clustering", 0.3)
     if settings.eps is None:
         from branchline.cluster.regions import region_dbscan

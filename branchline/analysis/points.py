@@ -30,6 +30,7 @@ class Points:
     matrix: NDArray[np.float64]
     placed: NDArray[np.bool_]  # for each row of the table, whether it is in the matrix
     axes: list[str]  # a name for each column of the matrix
+    numeric: list[str]  # the table's columns of numbers that are in the matrix
     columns: list[ColumnNote]
     notes: list[str]
     gaps: list[Gap]  # the first thousand
@@ -85,7 +86,8 @@ def to_points(table: Table, settings: Settings) -> Points:
                 notes.append(f"{fate}: {', '.join(first)}{_more(int(rows.sum()) - 5)}.")
         listed_gaps = _gaps(counts > 0, lacking, _LISTED_GAPS)
         matrix = matrix[placed]
-    return Points(matrix, placed, axes, columns, notes, listed_gaps, on_globe=bool(place))
+    numeric = [feature.name for feature in recipe.features if isinstance(feature, Number)]
+    return Points(matrix, placed, axes, numeric, columns, notes, listed_gaps, on_globe=bool(place))
 
 
 def _more(count: int) -> str:

@@ -97,11 +97,7 @@ def analyse(
     indicators = [
         each.model_copy(update={"column": table.resolve(each.column)})
         for each in settings.indicators
-    ] or [
-        Indicator(column=note.name)
-        for note in points.columns
-        if note.use != "left out" and table.kind(note.name) == "number"
-    ]
+    ] or [Indicator(column=name) for name in points.numeric]
     categories = [note.name for note in points.columns if note.categorical]
     profiles = profile(table, everyone, central_rows, indicators, categories)
     notes = table.notes + points.notes

@@ -87,12 +87,13 @@ def _unzipped(data: bytes, budget: Budget) -> bytes:
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=math.inf if encoding else 0.2,
-        preemptive_behaviour=False,
-    ).best()
+    allowed = [encoding] if encoding else _ENCODINGS
+    readings = from_bytes(
+        data, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+    )
+    # The library ranks readings by how much they look like prose, which cells seldom do. Bytes are
+    # hardly ever valid UTF-8 by chance, so that reading comes first.
+    text = min(readings, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if text is None:
         raise InvalidInput(
             f"the file is not text in {encoding or 'a known encoding'}; "

@@ -42,7 +42,10 @@ class _Scaled(_Frozen):
         return (((self.fill if math.isnan(value) else value) - self.centre) / self.scale,)
 
     def encode_values(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        return (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
+        encoded = np.where(np.isnan(values), self.fill, values)
+        encoded -= self.centre
+        encoded /= self.scale
+        return encoded
 
     def encode_column(self, table: Table, column: str, out: NDArray[np.float64]) -> None:
         values, strays = self.read(table, column)

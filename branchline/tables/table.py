@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -142,6 +142,14 @@ class Table:
             name = self.names[position]
             raise wrong_cell(row, name, self.cell(row, name), "a number")
         return matrix
+
+    def forget_spellings(self, names: Iterable[str]) -> None:
+        """Keep these columns as numbers alone, which frees most of their memory."""
+        import polars as pl
+
+        for name in map(self.resolve, names):
+            numbers = pl.Series(name, self.values(name).values)
+            self.frame.replace_column(self.names.index(name), numbers)
 
     def _column(self, column: str) -> pl.Series:
         """Its name gets quotes, as for messages: polars would take `*` or `^a$` for a pattern."""

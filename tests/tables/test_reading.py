@@ -104,6 +104,13 @@ def test_code_pages(encoding, name, value):
     assert table.texts(name) == [value] * 20
 
 
+def test_utf8_is_never_taken_for_a_code_page():
+    draw = random.Random(3)
+    for _ in range(100):
+        text = "".join(draw.choices("Boëîfé…✅😀℃µ№供锯<>~^", k=draw.randint(1, 12))) + "z"
+        assert read(f"name,x\n{text},1\nplain,2\n").texts("name") == [text, "plain"]
+
+
 def test_an_encoding_can_be_named():
     assert read("ЦЖЩ,x\n1,1\n".encode("koi8_r"), encoding="koi8_r").names == ["ЦЖЩ", "x"]
 

@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     from branchline.analysis.density import cluster_table
     from branchline.analysis.output import write_csv
 
-    analysis = cluster_table(table, settings)
+    analysis = cluster_table(table, settings, keep_spellings=bool(args.output))
     if args.output:
         with _writing(args.output) as file:
             write_csv(analysis, file)

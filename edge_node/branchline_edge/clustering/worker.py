@@ -50,7 +50,7 @@ def _carry_out(order: dict[str, Any], progress: Callable[[str, float], None]) ->
     progress("reading", 0.05)
     settings = Settings.checked(order["settings"])
     table = settings.read(Path(order["table"]), order["memory"])
-    analysis = cluster_table(table, settings, progress)
+    analysis = cluster_table(table, settings, progress, keep_spellings=order["output"] == "csv")
     progress("writing", 0.9)
     result = Path(order["result"])
     with replacing(result) if order["durable"] else result.open("wb") as file:
