@@ -5,7 +5,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt \
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraints constraints.txt \
 	$(if $(TORCH),--torch-backend $(TORCH))
 
 .PHONY: demo test lint install proto constraints

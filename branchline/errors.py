@@ -2,7 +2,7 @@
 
 
 class BranchlineError(Exception):
-    """The root. `status` is the HTTP status, from which gRPC codes and the client's errors follow."""
+    """The root. gRPC codes and the client's errors follow from the HTTP `status`."""
 
     status = 500
 

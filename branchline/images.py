@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from branchline.bundle.manifest import ImageInput
 from branchline.errors import InvalidInput, TooLarge
@@ -60,7 +60,7 @@ def _decode(data: bytes, mode: str, max_pixels: int) -> Image.Image:
         return image if image.mode == mode else image.convert(mode)
     except Image.DecompressionBombError as error:
         raise too_large from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise InvalidInput(f"the data is not a picture in {', '.join(FORMATS)}") from error
     except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
         raise InvalidInput(f"the picture is broken: {error}") from error

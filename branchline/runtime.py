@@ -78,7 +78,7 @@ def return_freed_memory() -> None:
 
 
 def measure_gflops(seconds: float = 0.1) -> float:
-    """One thread's speed at a convolution. The best run counts, so other work hardly disturbs it."""
+    """One thread's speed at a convolution. The best run counts, so other work matters little."""
     channels, side = 64, 16
     shape = [1, channels, side, side]
     graph = helper.make_graph(

@@ -55,7 +55,7 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes | memory
 
 
 def from_lists(name: str, dtype: np.dtype[Any], values: object) -> Array:
-    """A tensor from JSON's nested lists. Unlike `np.array`, it never reads text or null as a number."""
+    """A tensor from nested lists. Unlike `np.array`, it never reads text or null as a number."""
     shape: list[int] = []
     flat: list[Any] = [values]
     while flat and type(flat[0]) is list:
@@ -141,7 +141,8 @@ def shaped(name: str, values: Array, shape: Sequence[int]) -> Array:
 
 
 def _texts(name: str, raw: bytes | memoryview) -> list[str]:
-    texts, end = [], 0
+    texts: list[str] = []
+    end = 0
     while end < len(raw):
         start = end + 4
         end = start + int.from_bytes(raw[end:start], "little")

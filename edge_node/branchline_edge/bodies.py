@@ -141,7 +141,7 @@ def _from_rows(model: Served, array: Array) -> list[Tensors]:
 
 
 def _read_npy(body: bytes) -> Array:
-    """A view of the body. `np.load` would copy it, and first allocate whatever its header claims."""
+    """A view of the body. `np.load` would copy it, and allocate whatever its header claims."""
     file, layout = io.BytesIO(body), np.lib.format
     try:
         first = layout.read_magic(file) == (1, 0)

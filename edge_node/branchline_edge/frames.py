@@ -28,7 +28,7 @@ def unpack(frame: Frame) -> Tensors:
 
 
 class Outbox:
-    """One task writes, since gRPC allows one write at a time and a cancelled write ends the call."""
+    """One task writes: gRPC allows one write at a time, and a cancelled write ends the call."""
 
     def __init__(self) -> None:
         self._queue: asyncio.Queue[Frame] = asyncio.Queue()

@@ -50,7 +50,8 @@ class Holdings:
 
     async def apply(self, assignment: wire.Assignment) -> None:
         """Put routes and tokens in force now; branches follow, in `run`."""
-        versions = {part.version for part in (*assignment.models.values(), *assignment.segments)}
+        versions = {model.version for model in assignment.models.values()}
+        versions |= {segment.version for segment in assignment.segments}
         stages = self._engine.stages
         async with self._applying:
             for version in versions - stages.manifests.keys() - self.failures.keys():

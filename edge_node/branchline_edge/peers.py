@@ -30,9 +30,9 @@ class _Stream:
     async def request(self, frame: Frame, tensors: Tensors) -> Frame:
         frame.id = number = next(self._ids)
         self._outbox.send(frame, tensors)
-        self._pending[number] = future = asyncio.get_running_loop().create_future()
+        self._pending[number] = asyncio.get_running_loop().create_future()
         try:
-            return await future
+            return await self._pending[number]
         finally:
             del self._pending[number]
 

@@ -78,7 +78,7 @@ class Served:
         )
 
     async def infer(self, parts: Sequence[Tensors]) -> list[Share]:
-        """Run the parts of one request. Large ones go in pieces, so as not to hold up the others."""
+        """Run the parts of one request. Large ones go in pieces, and so hold up no others."""
         self._requests += 1
         if len(parts) == 1:
             rows, size, kind = self.signature.check(parts[0])

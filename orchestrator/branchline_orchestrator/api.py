@@ -29,7 +29,7 @@ class PlanRequest(Cluster):
     model: str | None = None
     profile: Profile | None = None
     objective: Literal["latency"] = "latency"
-    pin: list[str] = []
+    pin: tuple[str, ...] = ()
 
 
 class TokenRequest(BaseModel):

@@ -46,9 +46,7 @@ def _run(args: argparse.Namespace) -> None:
         cluster.start(3)
         with cluster.client() as client:
             # A model this small is quickest whole, so the planner would not split it unasked.
-            print(
-                f"Deploying its {len(trained.manifest.branches)} branches, pinned across all three\n"
-            )
+            print(f"Deploying its {len(trained.manifest.branches)} branches over all three\n")
             client.deploy(trained.path, NAME, pin=[node["name"] for node in client.nodes()])
             print_nodes(nodes := client.nodes())
             _query(client, rows, labels)

@@ -54,4 +54,4 @@ def _print(answers: list[dict[str, Any]]) -> None:
         for number, p in enumerate(answer.get("predictions", ()), 1)
     ]
     if rows:
-        print_table(list(rows[0]), (row.values() for row in rows))
+        print_table(list(rows[0]), (list(row.values()) for row in rows))

@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
         "--advertise",
         type=options.address,
         metavar="HOST:PORT",
-        help="where other nodes reach its gRPC port; a HOST other than loopback implies --host 0.0.0.0",
+        help="where other nodes reach its gRPC port; any HOST but loopback implies --host 0.0.0.0",
     )
     add("--url", help="where clients reach its HTTP port, if that is not where it listens")
     add("--memory", type=options.size, metavar="256MB", help="for models (default: what is free)")

@@ -1,0 +1,87 @@
+import asyncio
+import socket
+import time
+from urllib.parse import urlsplit
+
+import numpy as np
+import psutil
+
+from branchline_edge.batching import Batcher
+from tests import models
+from tests.support import eventually
+
+
+def batches_for(requests, max_bytes=1000, cancel=()):
+    """Submit (value, kind) pairs at once; return the batches that ran and the most at a time."""
+    batches, running, most = [], 0, 0
+
+    async def run(tensors):
+        nonlocal running, most
+        batches.append(tensors["x"].tolist())
+        most = max(most, running := running + 1)
+        await asyncio.sleep(0.001)
+        running -= 1
+        return tensors["x"]
+
+    async def main():
+        batcher = Batcher(run, max_bytes)
+        futures = {v: batcher.submit({"x": np.array([v])}, 1, 8, kind) for v, kind in requests}
+        for value in cancel:
+            futures.pop(value).cancel()
+        for value, future in futures.items():
+            result, rows = await future
+            assert result[rows or slice(None)].tolist() == [value]
+
+    asyncio.run(main())
+    return batches, most
+
+
+def test_like_requests_share_a_batch_and_others_do_not():
+    batches, _ = batches_for([(0, "a"), (1, "b"), (2, "a"), (3, None), (4, None)])
+    assert batches == [[0, 2], [1], [3], [4]]
+
+
+def test_batches_are_capped_in_size_and_number():
+    batches, most = batches_for([(value, "a") for value in range(20)], max_bytes=24)
+    assert list(map(len, batches)) == [3] * 6 + [2]
+    assert most == 2
+
+
+def test_cancelled_requests_never_run():
+    assert batches_for([(v, "a") for v in range(4)], cancel=[0, 2])[0] == [[1, 3]]
+
+
+def test_the_work_of_callers_who_hang_up_is_dropped(client, cluster, urls, tmp_path):
+    steps = " ".join(f"m{i} = MatMul(h{i}, w) h{i + 1} = Tanh(m{i})" for i in range(12))
+    text = f"""g (float[N, 1, 1] x) => (float[N] y) {{
+        h0 = Mul(x, w) {steps} y = ReduceMax<axes = [1, 2], keepdims = 0>(h12)
+    }}"""
+    slow = models.Bundled(
+        models.parse(text, w=models.weight(0, 512, 512)), tmp_path / "slow.bundle"
+    )
+    client.deploy(slow.path, "slow", pin=["node-1"])
+    node = psutil.Process(cluster.processes["node-1"].pid)
+
+    def cpu_seconds():
+        return sum(node.cpu_times()[:2])
+
+    start = cpu_seconds()
+    for _ in range(10):
+        expected = client.predict("slow", [[[1]]])["predictions"]
+    each, start = (cpu_seconds() - start) / 10, cpu_seconds()
+
+    address = urlsplit(urls["node-1"])
+    request = (
+        f"POST /v1/models/slow/predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {cluster.token}\r\n"
+        "Content-Length: 7\r\n\r\n[[[1]]]"
+    ).encode()
+    callers = [socket.create_connection((address.hostname, address.port)) for _ in range(300)]
+    for caller in callers:
+        caller.sendall(request)
+    eventually(lambda: cpu_seconds() - start > 3 * each)
+    for caller in callers:
+        caller.close()
+    time.sleep(0.1)
+    assert client.predict("slow", [[[1]]])["predictions"] == expected
+    assert cpu_seconds() - start < 150 * each
+    client.undeploy("slow")
