@@ -10,10 +10,10 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_state
 
 from branchline.bundle.blobs import BlobStore
-from branchline.bundle.graphs import join_branches
-from branchline.bundle.manifest import Manifest
+from branchline.bundle.graphs import join_branches, read_graph
+from branchline.bundle.manifest import Exit, Manifest
 from branchline.errors import InvalidInput
-from branchline.tensors import Tensors
+from branchline.tensors import Array, Tensors
 
 # ONNX Runtime's errors have no common root.
 ORT_ERRORS: tuple[type[Exception], ...] = (
@@ -35,19 +35,16 @@ def session_options(threads: int) -> ort.SessionOptions:
     return options
 
 
-class Segment:
-    """Consecutive branches of one bundle, loaded as one graph."""
-
+class _Graph:
     def __init__(
-        self, manifest: Manifest, blobs: BlobStore, first: int, last: int, threads: int = 1
+        self, model: onnx.ModelProto, blobs: BlobStore, given: list[str], threads: int, what: str
     ) -> None:
-        model = join_branches(manifest, blobs, first, last)
-        self._inputs = [value.name for value in model.graph.input]
-        self._outputs = [value.name for value in model.graph.output]
-        self._passing = [n for n in manifest.branches[last].outputs if n not in self._outputs]
-        missing = {*self._inputs, *self._passing} - {*manifest.crossing(first)}
-        if missing:
-            raise InvalidInput(f"branch {first} needs {min(missing)!r}, which nothing gives it")
+        self.inputs = [value.name for value in model.graph.input]
+        self.outputs = [value.name for value in model.graph.output]
+        if missing := {*self.inputs} - {*given}:
+            raise InvalidInput(f"{what} needs {min(missing)!r}, which nothing gives it")
+        if not self.outputs:
+            return
         options = session_options(threads)
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", str(blobs.folder)
@@ -57,18 +54,49 @@ class Segment:
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
         except ORT_ERRORS as error:
-            raise InvalidInput(f"branches {first} to {last} will not load: {error}") from error
+            raise InvalidInput(f"{what} will not load: {error}") from error
+
+    def _compute(self, tensors: Tensors) -> Tensors:
+        if not self.outputs:
+            return {}
+        feed = {name: tensors[name] for name in self.inputs}
+        try:
+            return dict(zip(self.outputs, self._session.run(self.outputs, feed), strict=True))
+        except ORT_ERRORS as error:
+            raise InvalidInput(f"the model cannot run on this input: {error}") from error
+
+
+class Segment(_Graph):
+    """Consecutive branches of one bundle, loaded as one graph. Their exits are no part of it."""
+
+    def __init__(
+        self, manifest: Manifest, blobs: BlobStore, first: int, last: int, threads: int = 1
+    ) -> None:
+        model, given = join_branches(manifest, blobs, first, last), manifest.crossing(first)
+        super().__init__(model, blobs, given, threads, f"the graph of branches {first} to {last}")
+        self._passing = [n for n in manifest.branches[last].outputs if n not in self.outputs]
+        if missing := {*self._passing} - {*given}:
+            raise InvalidInput(f"branch {last} is to give {min(missing)!r}, which nothing makes")
 
     def run(self, tensors: Tensors) -> Tensors:
         """From the tensors that cross the cut before the segment to those that cross after it."""
-        feed = {name: tensors[name] for name in self._inputs}
-        try:
-            results = dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
-        except ORT_ERRORS as error:
-            raise InvalidInput(f"the model cannot run on this input: {error}") from error
+        results = self._compute(tensors)
         for name in self._passing:
             results[name] = tensors[name]
         return results
+
+
+class Head(_Graph):
+    """An exit's graph. `given` names the tensors that cross its cut."""
+
+    def __init__(self, exit: Exit, blobs: BlobStore, given: list[str], threads: int = 1) -> None:
+        model = read_graph(exit.graph, exit.weights, blobs)
+        if len(model.graph.output) != 1:
+            raise InvalidInput(f"exit {exit.name!r} must have one output, its scores")
+        super().__init__(model, blobs, given, threads, f"exit {exit.name!r}")
+
+    def run(self, tensors: Tensors) -> Array:
+        return self._compute(tensors)[self.outputs[0]]
 
 
 def return_freed_memory() -> None:

@@ -48,7 +48,9 @@ def unpack_bundle(path: Path, blobs: BlobStore) -> tuple[str, Manifest]:
             "`branchline split` and `branchline train` make bundles"
         ) from error
     for branch in manifest.branches:
-        read_graph(branch, blobs)
+        for part in (branch, branch.exit):
+            if part and part.graph:
+                read_graph(part.graph, part.weights, blobs)
     return blobs.put(data).sha256, manifest
 
 

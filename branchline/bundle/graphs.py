@@ -1,25 +1,25 @@
 """Reading branches' ONNX graphs safely, and joining neighbours into one graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import onnx
 from google.protobuf.message import DecodeError, Message
 
 from branchline.bundle.blobs import BlobStore
-from branchline.bundle.manifest import Branch, Manifest
+from branchline.bundle.manifest import Blob, Manifest
 from branchline.errors import InvalidInput
 
 # The operator sets built into ONNX Runtime. Any other would need code from outside the bundle.
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml", "com.microsoft"}
 
 
-def read_graph(branch: Branch, blobs: BlobStore) -> onnx.ModelProto:
-    """The branch's graph, refused if it names a file or an operator from outside the bundle."""
+def read_graph(graph: Blob, weights: Sequence[Blob], blobs: BlobStore) -> onnx.ModelProto:
+    """The graph, refused if it names a file or an operator from outside the bundle."""
     try:
-        model = onnx.ModelProto.FromString(blobs.path(branch.graph.sha256).read_bytes())
+        model = onnx.ModelProto.FromString(blobs.path(graph.sha256).read_bytes())
     except DecodeError as error:
         raise InvalidInput("a branch of the bundle is not an ONNX graph") from error
-    side_files = {blob.sha256 for blob in branch.weights}
+    side_files = {blob.sha256 for blob in weights}
     for part in _parts(model):
         if isinstance(part, onnx.NodeProto):
             if part.domain not in _DOMAINS or part.op_type == "EPContext":
@@ -53,7 +53,10 @@ def join_branches(manifest: Manifest, blobs: BlobStore, first: int, last: int) -
     Branches keep the original's tensor names. A weight or constant that several use stands in
     each of them, and once here.
     """
-    models = [read_graph(branch, blobs) for branch in manifest.branches[first : last + 1]]
+    branches = manifest.branches[first : last + 1]
+    models = [read_graph(b.graph, b.weights, blobs) for b in branches if b.graph]
+    if not models:
+        return onnx.ModelProto()
     joined = onnx.ModelProto(ir_version=models[0].ir_version, opset_import=models[0].opset_import)
     graph = joined.graph
     graph.name = f"branches_{first}_to_{last}"

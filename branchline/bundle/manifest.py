@@ -17,6 +17,8 @@ MAX_BRANCHES = 64
 
 Bytes = Annotated[int, Field(ge=0, lt=2**48)]
 Milliseconds = Annotated[float, Field(ge=0, le=1e9)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Margin = Annotated[float, Field(ge=0)]  # see `branchline.exits.margins`
 
 
 class _Frozen(BaseModel):
@@ -39,16 +41,72 @@ class TensorSpec(_Frozen):
     shape: list[int | str | None] | None
 
 
+class Check(_Frozen):
+    """How a node finds out whether its CPU computes an exit as well as the trainer's did."""
+
+    arrays: Blob  # an .npz: made-up inputs of the exit by name, and the original's scores for them
+    error: Annotated[float, Field(ge=0)]  # `branchline.exits.score_error` on the trainer
+
+
+class Exit(_Frozen):
+    """A row-wise graph from tensors that cross a cut to scores like the classifier's own.
+
+    Every tensor that crosses that cut has the rows on axis 0, so answered rows can be taken out.
+    """
+
+    name: str
+    graph: Blob
+    weights: list[Blob]
+    threshold: Margin | None  # it answers rows with this margin; with None, only as `degraded`
+    share: Share  # of the rows that reach it, those that it answers
+    agreement: Share  # with the original over all rows, sure or not; ranks it for `degraded`
+    time_ms: Milliseconds
+    weight_bytes: Bytes
+    work_bytes: Bytes
+    check: Check | None = None
+
+    def blobs(self) -> list[Blob]:
+        return [self.graph, *self.weights, *([self.check.arrays] if self.check else [])]
+
+
+class Packing(_Frozen):
+    """What an encoding makes of the tensors that cross a cut."""
+
+    size: Bytes
+    time_ms: Milliseconds  # to encode and decode
+
+
+class LossyPacking(Packing):
+    """Only for cuts where every tensor has the rows on axis 0. A route uses at most one."""
+
+    guard: Margin  # a row that comes back with a narrower margin is sent again, exactly
+    resent: Share  # of the rows that reach the cut
+
+
+class Tolerance(_Frozen):
+    """The share of answers that may differ from the original's, whichever lossy steps are used."""
+
+    allowed: Annotated[float, Field(gt=0, lt=1)]
+    bound: Share  # at 95% confidence
+    samples: Annotated[int, Field(ge=0)]  # that the bound rests on
+
+
 class Branch(_Frozen):
     """One piece of the model. Its figures are for the profiled request, on one thread."""
 
-    graph: Blob
+    graph: Blob | None  # with None it only passes its tensors on, and is there for its exit
     weights: list[Blob]  # the graph's side files, each named by its hash
     outputs: list[str]  # every tensor that crosses the next cut, also those that only pass by
     time_ms: Milliseconds
     weight_bytes: Bytes
     work_bytes: Bytes  # the most that its tensors occupy at one moment
     output_bytes: Bytes
+    exit: Exit | None = None  # at the cut after it
+    zstd: Packing | None = None
+    q8: LossyPacking | None = None
+
+    def blobs(self) -> list[Blob]:
+        return [self.graph, *self.weights] if self.graph else []
 
 
 class TensorInput(_Frozen):
@@ -113,6 +171,8 @@ class Manifest(_Frozen):
     row_wise: bool
     input_bytes: Bytes  # the profiled request: one row if row-wise, else the smallest that runs
     gflops: Annotated[float, Field(gt=0)]  # `measure_gflops` where the branches were timed
+    picture: Packing | None = None  # a usual picture file, and the time to make the input of it
+    tolerance: Tolerance | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -123,12 +183,22 @@ class Manifest(_Frozen):
             raise ValueError(f"the scores, {self.output.tensor!r}, are no output of the model")
         if not isinstance(self.input, TensorInput) and len(self.inputs) != 1:
             raise ValueError(f"{self.input.kind} input needs a model with one input")
+        exits = [branch.exit for branch in self.branches if branch.exit]
+        lossy = any(branch.q8 for branch in self.branches)
+        if (exits or lossy) and not isinstance(self.output, ClassOutput):
+            raise ValueError("exits and lossy cuts need a classifier")
+        if (lossy or any(e.threshold is not None for e in exits)) and not self.tolerance:
+            raise ValueError("nothing may be lossy without a tolerance")
+        if self.branches[-1].exit or not self.branches[-1].graph:
+            raise ValueError("the last branch needs a graph, and has no exit")
+        if len({"final", "q8", *(e.name for e in exits)}) < len(exits) + 2:
+            raise ValueError("each exit needs a name of its own")
         return self
 
-    def blobs(self, first: int = 0, last: int = MAX_BRANCHES) -> list[Blob]:
-        """The files that branches `first` to `last` need, each once."""
-        branches = self.branches[first : last + 1]
-        return list(dict.fromkeys(blob for b in branches for blob in (b.graph, *b.weights)))
+    def blobs(self) -> list[Blob]:
+        """Every file of the bundle, each once."""
+        parts = [part for branch in self.branches for part in (branch, branch.exit) if part]
+        return list(dict.fromkeys(blob for part in parts for blob in part.blobs()))
 
     def crossing(self, cut: int) -> list[str]:
         """The tensors that enter branch `cut`."""

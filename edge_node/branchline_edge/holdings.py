@@ -93,7 +93,7 @@ class Holdings:
         time_ms = sum(branch.time_ms for branch in manifest.branches[first : last + 1])
         threads = self._engine.machine.threads if time_ms > _PARALLEL_MS else 1
         try:
-            for blob in manifest.blobs(first, last):
+            for blob in (b for part in manifest.branches[first : last + 1] for b in part.blobs()):
                 await self._get(blob.sha256)
             segment = await asyncio.to_thread(Segment, manifest, self._blobs, first, last, threads)
         except Unavailable:
@@ -125,7 +125,8 @@ class Holdings:
                 blob.sha256
                 for s in self.assignment.segments
                 if s.version in manifests
-                for blob in manifests[s.version].blobs(s.first, s.last)
+                for part in manifests[s.version].branches[s.first : s.last + 1]
+                for blob in part.blobs()
             }
             await asyncio.to_thread(
                 write_file, self._saved, self.assignment.SerializeToString(), 0o600

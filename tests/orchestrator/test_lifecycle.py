@@ -233,7 +233,8 @@ def test_a_node_fetches_only_its_own_branches(start, versions):
     client.deploy(versions[0].path, "m", pin=["node-2", "node-1"])
     for hop in client.placement("m")["routes"][0]["hops"]:
         held = {path.name for path in (cluster.state / "nodes" / hop["node"] / "bundles").iterdir()}
-        needed = {blob.sha256 for blob in versions[0].manifest.blobs(*hop["branches"])}
+        branches = versions[0].manifest.branches[hop["branches"][0] : hop["branches"][1] + 1]
+        needed = {blob.sha256 for branch in branches for blob in branch.blobs()}
         assert held == needed | {versions[0].version}
 
 
