@@ -14,7 +14,7 @@ X = {"x": floats(7, 32)}
 
 
 def graphs_of(bundle):
-    return [read_graph(branch, bundle.blobs).graph for branch in bundle.manifest.branches]
+    return [read_graph(b.graph, b.weights, bundle.blobs).graph for b in bundle.manifest.branches]
 
 
 def test_the_mlp_is_cut_after_each_activation_into_valid_profiled_branches(cut, tmp_path):
