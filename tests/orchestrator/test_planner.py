@@ -98,6 +98,10 @@ def mesh(**nodes):
     )
 
 
+def legs(route):
+    return [(hop.node, hop.branches) for hop in route.hops]
+
+
 def test_predicts_transfer_there_and_back_plus_compute():
     slow, fast = plan(even_model(), mesh(slow=(5, 100), fast=(100, 100))).routes
     assert [(hop.node, hop.branches) for hop in slow.hops] == [("fast", (0, 5))]
@@ -132,7 +136,7 @@ def test_missing_links_are_named_as_the_cause():
 
 def test_pin_spreads_by_speed_in_the_given_order():
     placement = plan(even_model(), mesh(a=(5, 100), b=(10, 100), c=(500, 100)), ["b", "a"])
-    assert set(map(tuple, placement.paths().values())) == {(("b", (0, 3)), ("a", (4, 5)))}
+    assert {tuple(legs(r)) for r in placement.routes} == {(("b", (0, 3)), ("a", (4, 5)))}
     assert len(placement.routes) == 3
 
 
@@ -162,7 +166,7 @@ def test_a_slow_node_that_joins_makes_no_route_slower():
 def test_routes_move_for_a_clear_gain_and_not_for_a_small_one():
     before = plan(even_model(), mesh(a=(5, 100)))
     slight = plan(even_model(), mesh(a=(5, 100), b=(5.5, 100)), current=before)
-    assert slight.paths()["a"] == [("a", (0, 5))]
+    assert legs(slight.routes[0]) == [("a", (0, 5))]
     assert "not enough quicker" in slight.routes[0].alternatives[0].lost_because
     clear = plan(even_model(), mesh(a=(5, 100), b=(50, 100)), current=before)
-    assert clear.paths()["a"] == [("b", (0, 5))]
+    assert legs(clear.routes[0]) == [("b", (0, 5))]

@@ -4,12 +4,30 @@ from branchline_orchestrator.planner.plan import plan
 from branchline_orchestrator.planner.types import (
     BranchCost,
     Cluster,
+    Encoding,
+    ExitCost,
     Hop,
     Link,
+    LossyCost,
     Node,
+    Objective,
     Placement,
     Profile,
     Route,
 )
 
-__all__ = ["BranchCost", "Cluster", "Hop", "Link", "Node", "Placement", "Profile", "Route", "plan"]
+__all__ = [
+    "BranchCost",
+    "Cluster",
+    "Encoding",
+    "ExitCost",
+    "Hop",
+    "Link",
+    "LossyCost",
+    "Node",
+    "Objective",
+    "Placement",
+    "Profile",
+    "Route",
+    "plan",
+]

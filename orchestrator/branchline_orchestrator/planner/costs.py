@@ -41,7 +41,8 @@ class Costs:
         self.elapsed_ms = np.cumsum([0, *(b.time_ms for b in branches)])[:, None] / speed
 
         rtt_ms, ms_per_byte = self._links(cluster)
-        sent = np.array([profile.input_bytes, *(b.output_bytes for b in branches[:-1])], float)
+        first = profile.picture.size if profile.picture else profile.input_bytes
+        sent = np.array([first, *(b.output_bytes for b in branches[:-1])], float)
         # [cut, from, to]: a hop there and the answer's way back; infinite where there is no link
         self.transfer_ms = (
             rtt_ms + sent[:, None, None] * ms_per_byte + branches[-1].output_bytes * ms_per_byte.T

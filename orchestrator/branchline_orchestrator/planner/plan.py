@@ -1,7 +1,7 @@
 """From the search's numbered paths to a placement that explains itself."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import pairwise
 
 from branchline.errors import Conflict, InvalidInput
@@ -13,6 +13,7 @@ from branchline_orchestrator.planner.types import (
     Alternative,
     Cluster,
     Hop,
+    Objective,
     Placement,
     Profile,
     Route,
@@ -22,7 +23,13 @@ WORTH_MOVING = 0.9  # routes in use give way only to ones that take at most this
 
 
 def plan(
-    profile: Profile, cluster: Cluster, pin: Sequence[str] = (), current: Placement | None = None
+    profile: Profile,
+    cluster: Cluster,
+    pin: Sequence[str] = (),
+    current: Placement | None = None,
+    *,
+    objective: Objective = "latency",
+    withdrawn: Set[str] = frozenset(),
 ) -> Placement:
     """The placement of least mean latency over the entry nodes, within each node's memory.
 
@@ -73,7 +80,8 @@ def _pinned(costs: Costs, pin: Sequence[str], kept: Paths) -> Paths:
 def _still_working(costs: Costs, current: Placement) -> Paths:
     """The current routes of the entry nodes that remain; none if any of them is broken."""
     paths: Paths = {}
-    for name, hops in current.paths().items():
+    for route in current.routes:
+        name, hops = route.source, [(hop.node, hop.branches) for hop in route.hops]
         if name not in costs.index:
             continue
         if any(node not in costs.index for node, _ in hops):
@@ -94,7 +102,7 @@ def _describe(profile: Profile, costs: Costs, paths: Paths, optimal: bool, why: 
             Hop(
                 node=costs.names[leg.node],
                 branches=(leg.start, leg.end - 1),
-                encoding="raw" if leg.start else profile.input_encoding,
+                encoding="picture" if profile.picture and not leg.start else "raw",
                 transfer_ms=round(transfer_ms, 4),
                 compute_ms=round(compute_ms, 4),
             )
