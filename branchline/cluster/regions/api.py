@@ -119,7 +119,7 @@ def _divide(finder: _Finder, copies: Array, min_samples: int | None) -> backgrou
     else:
         graph = finder.graph(count)
         terrain = basins.survey(graph, copies)
-        basin, peaks = basins.climb(graph, terrain)
+        basin, peaks = basins.climb(graph, terrain, copies >= smallest)
         borders, width = basins.borders(finder.tree.points, graph, terrain, basin)
         regions = merging.describe(terrain, copies, basin, peaks, width)
         region = merging.grow(regions, borders, smallest)[basin]

@@ -36,7 +36,7 @@ def separate(graph: Neighbours, terrain: Terrain, region: Array) -> Division:
     if edge is None:
         return Division(region, is_stray, core)
 
-    is_dense = core <= edge - _BAND * _BIN
+    is_dense = core < edge - (_BAND + 1) * _BIN
     on_shelf = is_dense[region] & (level > edge)
     floor = np.median(level[on_shelf])
     stands_out = is_dense | (core < floor - _ABOVE_FLOOR)
@@ -46,10 +46,10 @@ def separate(graph: Neighbours, terrain: Terrain, region: Array) -> Division:
     flatten(patch)
     in_patch = np.bincount(patch)[patch] >= graph.index.shape[1]
     touched = np.zeros(len(core), bool)
-    for column in graph.index.T:
+    for column in graph.index.T[:4]:
         others = column[in_patch]
         touched[region[others[~on_shelf[others]]]] = True
-    if 0 < 2 * touched.sum() <= stands_out.sum():
+    if 0 < touched.sum() <= (stands_out.sum() + 1) // 3:
         region = np.unique(np.where(in_patch, len(core) + patch, region), return_inverse=True)[1]
         return Division(region, is_stray & ~in_patch, _cores(terrain, region))
 
@@ -82,8 +82,14 @@ def _shelf_edge(level: Array, core: Array) -> float | None:
     bend = np.log(slope * shelf / foot**2)
     certainty = bend / np.sqrt(1 / slope + 4 / foot + 1 / shelf)
     certainty[(bend < 0.6) | (shelf < 0.6 * foot) | (slope < foot) | (shelf < 8)] = 0
-    best = int(certainty.argmax())
-    return lowest + (best + _BAND) * _BIN + 0.1 if certainty[best] >= 2.8 else None
+    for best in np.argsort(-certainty, kind="stable")[: np.count_nonzero(certainty >= 2.8)]:
+        edge = best + _BAND + 2
+        # An even background ends soon after its median. A heavy tail goes on.
+        beyond = below[-1, edge:] - below[-1, edge]
+        median, last_tenth = np.searchsorted(beyond, beyond[-1] * np.array([0.5, 0.9]))
+        if (last_tenth - median) * _BIN < 0.62:
+            return float(lowest + edge * _BIN)
+    return None
 
 
 @kernel

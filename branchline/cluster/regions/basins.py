@@ -71,11 +71,14 @@ def survey(graph: Neighbours, copies: Array) -> Terrain:
     return terrain
 
 
-def climb(graph: Neighbours, terrain: Terrain) -> tuple[Array, Array]:
-    """Return each point's basin, and each basin's peak."""
+def climb(graph: Neighbours, terrain: Terrain, is_heavy: Array) -> tuple[Array, Array]:
+    """Return each point's basin, and each basin's peak.
+
+    A heavy point has enough copies to be a cluster, so it takes no long step at all.
+    """
     parent = np.empty(len(graph.index), np.int32)
     run_spans(
-        lambda start, stop: _step_up(graph, terrain, parent, start, stop),
+        lambda start, stop: _step_up(graph, terrain, is_heavy, parent, start, stop),
         spans(len(parent), 4096),
     )
     return collapse(parent)
@@ -151,13 +154,16 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
 
 
 @kernel
-def _step_up(graph: Neighbours, terrain: Terrain, parent: Array, start: int, stop: int) -> None:
+def _step_up(
+    graph: Neighbours, terrain: Terrain, is_heavy: Array, parent: Array, start: int, stop: int
+) -> None:
     index, level = graph.index, terrain.smooth
     for point in range(start, stop):
         parent[point] = point
         for rank in range(min(_STEPS, (index.shape[1] + 1) // 2)):
             other = index[point, rank]
-            if rank >= 2 and graph.distance[point, rank] > _STRIDES * terrain.stride[other]:
+            is_long = graph.distance[point, rank] > _STRIDES * terrain.stride[other]
+            if is_long and (rank >= 2 or is_heavy[point]):
                 continue
             if level[other] < level[point] or (level[other] == level[point] and other < point):
                 parent[point] = other

@@ -55,16 +55,20 @@ def separation(regions: Regions, borders: Borders) -> Array:
     evidence = valley + 0.75 * neck + 0.3 * np.maximum(gap - 7, 0)
 
     # What chance alone gives: more in rough data, in much data, and across thin or small regions.
+    # Roughness counts against what the dimension would give, up to the six that 16 points can show.
     links_across = regions.width * np.exp(cores) + 30
     thinness = np.log(regions.points / links_across**2 / 0.015).clip(0)
+    thinness += 3.5 * (thinness - 1.5).clip(0)  # a very long strand has many places to break
+    thin = thinness[a] + thinness[b]
     chance = (
-        0.93
+        0.92
         + 1.6 * np.log((mean(regions.roughness) + 0.01) / 0.12)
-        - 0.9 * np.log(dimension / 2)
-        + 0.18 * np.log(regions.points.sum() / 1000)
-        + 0.25 * (thinness[a] + thinness[b])
-        - 0.45 * np.log(width / 50)
-        - 0.17 * np.log(np.minimum(regions.points[a], regions.points[b]) / 100)
+        - 0.95 * np.log(dimension / 2)
+        + 1.3 * np.log(dimension / 6).clip(0)
+        + 0.2 * np.log(regions.points.sum() / 1000)
+        + 0.28 * thin
+        - 0.45 * np.log(np.minimum(width, 600) / 50)
+        - 0.21 * np.log(np.minimum(regions.points[a], regions.points[b]).clip(max=2000) / 100)
     )
     score: Array = evidence - chance
 
@@ -72,7 +76,8 @@ def separation(regions: Regions, borders: Borders) -> Array:
     level = np.divide(
         borders.weighted_level, borders.weight, out=borders.saddle.copy(), where=borders.weight > 0
     )
-    seam = ((level - core) * dimension - 0.14) * np.sqrt(np.minimum(flow, width) / 100) - 0.37
+    links = (np.minimum(flow, width) - 20).clip(0)
+    seam = ((level - core) * dimension - 0.2) * np.sqrt(links / 100) - 0.22 - 0.05 * thin
     return np.where(seam > 0, np.maximum(score, seam), score)
 
 
