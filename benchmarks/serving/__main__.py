@@ -27,7 +27,7 @@ def main() -> None:
     add = parser.add_argument
     add("--only", default=",".join(names), help="of %(default)s; Branchline always runs")
     add("--seconds", type=int, default=1, help="the length of a round (default: %(default)s)")
-    add("--rounds", type=int, default=5, help="a figure is their median (default: %(default)s)")
+    add("--rounds", type=int, default=3, help="a figure is their median (default: %(default)s)")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     chosen = args.only.split(",")

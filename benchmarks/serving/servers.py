@@ -1,6 +1,7 @@
 """Install, start and stop the servers."""
 
 import contextlib
+import itertools
 import json
 import os
 import secrets
@@ -22,6 +23,7 @@ from branchline_trainer import split
 
 ROOT = Path(__file__).resolve().parents[2]
 START_S = 90
+_ports = itertools.count(20000, 10)  # fresh ones for each server, and not Ray's proxy's 8000
 
 
 def install(peer: Peer) -> None:
@@ -70,10 +72,10 @@ def branchline(model: Path, nodes: int, folder: Path) -> Iterator[tuple[Endpoint
 def peer_server(setup: Setup, pieces: list[Path]) -> Iterator[Endpoint]:
     """The peer in a process group and a home of its own, with none of our environment."""
     require_loopback_alone()
-    peer, token = setup.peer, secrets.token_urlsafe()
-    ports = range(peer.port, peer.port + setup.settings.get("replicas", 1))
-    urls = [f"http://127.0.0.1:{port}{peer.path}" for port in ports]
-    given = {"pieces": list(map(str, pieces)), "token": token, "port": peer.port, **setup.settings}
+    peer, token, port = setup.peer, secrets.token_urlsafe(), next(_ports)
+    replicas = setup.settings.get("replicas", 1)
+    urls = [f"http://127.0.0.1:{port + i}{peer.path}" for i in range(replicas)]
+    given = {"pieces": list(map(str, pieces)), "token": token, "port": port, **setup.settings}
     with tempfile.TemporaryDirectory() as home, Path(home, "log").open("w+") as log:
         process = psutil.Popen(
             [_python(peer), "-m", f"benchmarks.serving.peers.{peer.module}"],
@@ -85,7 +87,7 @@ def peer_server(setup: Setup, pieces: list[Path]) -> Iterator[Endpoint]:
                 "ORT_DISABLE_TELEMETRY": "1",
                 "OTEL_SDK_DISABLED": "true",
                 "PEER_SETTINGS": json.dumps(given),
-                **peer.environment,
+                **{name: value.format(port=port) for name, value in peer.environment.items()},
             },
             cwd=home,
             stdin=subprocess.DEVNULL,
@@ -114,7 +116,7 @@ def _kill(process: psutil.Popen) -> None:
     for member in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             member.kill()
-    psutil.wait_procs(family, timeout=2)
+    psutil.wait_procs(family, timeout=0.5)
 
 
 def _python(peer: Peer) -> Path:

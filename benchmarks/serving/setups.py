@@ -23,7 +23,6 @@ class Peer:
     module: str  # in peers/
     packages: tuple[str, ...]
     environment: dict[str, str] = field(default_factory=dict)
-    port: int = 8000
     path: str = "/predict"
     dialect: Dialect = INSTANCES
 
@@ -48,11 +47,17 @@ RAY = Peer(
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or it probes for its own address
         "RAY_SERVE_ENABLE_HA_PROXY": "0",  # HAProxy queries DNS
         "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+        "RAY_worker_niceness": "0",  # or its workers give way to everything else
+        "RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT": "{port}",  # replicas listen from here upwards
     },
-    port=30000,  # with no proxy, replicas listen from here upwards
 )
 BENTOML = Peer(
-    "bentoml", "BentoML", "bento_ml", ("bentoml==1.4.40", UVLOOP), {"BENTOML_DO_NOT_TRACK": "True"}
+    "bentoml",
+    "BentoML",
+    "bento_ml",
+    ("bentoml==1.4.40", UVLOOP),
+    {"BENTOML_DO_NOT_TRACK": "True"},
+    dialect=INSTANCES._replace(scores=lambda answer: answer[0]),
 )
 MLSERVER = Peer(
     "mlserver",
@@ -67,5 +72,14 @@ PEERS = (FASTAPI, RAY, BENTOML, MLSERVER, LITSERVE)
 
 SETUPS = (
     Setup(FASTAPI, 1, "one worker"),
+    Setup(RAY, 1, "one replica"),
+    Setup(RAY, 1, "one replica, batched", {"batch": 32}, (MANY,)),
+    Setup(RAY, 1, "two replicas", {"replicas": 2}, (MANY,)),
+    Setup(RAY, 1, "two replicas, batched", {"replicas": 2, "batch": 32}, (MANY,)),
+    Setup(BENTOML, 1, "two workers", {"workers": 2}),
+    Setup(MLSERVER, 1, "in process", {"workers": 0}),
+    Setup(LITSERVE, 1, "two HTTP processes, batched", {"api_servers": 2, "batch": 32}),
     Setup(FASTAPI, 3, "chained with raw bytes"),
+    Setup(RAY, 3, "a call a request"),
+    Setup(RAY, 3, "a call a batch", {"batch": 32}, (MANY,)),
 )

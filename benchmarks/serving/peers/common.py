@@ -1,5 +1,6 @@
 """What every peer shares: its settings, the token check and the model."""
 
+import gc
 import hmac
 import json
 import os
@@ -30,6 +31,7 @@ class Piece:
         self.session = ort.InferenceSession(SETTINGS["pieces"][stage], options)
         self.input = self.session.get_inputs()[0].name
         self.width = self.session.get_inputs()[0].shape[1]
+        gc.freeze()  # as Branchline does, so that collections skip what start-up made
 
     def __call__(self, rows: ArrayLike) -> Rows:
         return self.session.run(None, {self.input: np.asarray(rows, np.float32)})[0]

@@ -1,7 +1,6 @@
 """FastAPI on uvicorn: one worker a stage, which passes raw bytes to the next."""
 
 import functools
-import gc
 import multiprocessing
 
 import aiohttp
@@ -40,7 +39,6 @@ def serve(stage: int) -> None:
         answer = orjson.dumps({"predictions": rows}, option=orjson.OPT_SERIALIZE_NUMPY)
         return Response(answer, media_type="application/json")
 
-    gc.freeze()
     uvicorn.run(app, host=HOST, port=PORT + stage, log_level="warning", access_log=False)
 
 
