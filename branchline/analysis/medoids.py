@@ -8,7 +8,7 @@ from branchline.cluster.kernels import Array, kernel, run_spans, spans
 from branchline.cluster.validation import read_only
 
 MOST_MEMBERS = 5000  # a larger cluster is judged by an even sample of this many
-_WORK = 2e8  # coordinate differences, beyond which the search settles for the best so far
+_WORK = 4e7  # coordinate differences, beyond which the search settles for the best so far
 _LEAST_TRIES = 24
 
 

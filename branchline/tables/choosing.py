@@ -19,7 +19,7 @@ _UNUSED_DATES = "dates; used only if chosen"
 _DATE_WORDS = {"date", "time", "datetime", "timestamp", "日期", "时间"}
 _SPREADSHEET_DAYS = 32874, 54789  # 1990 to 2050
 _UNUSED_CATEGORIES = "categories; used only if chosen"
-_ID_WORDS = {"id", "uuid", "guid", "编号", "序号"}
+_ID_WORDS = {"id", "uuid", "guid", "zip", "zipcode", "postcode", "编号", "序号"}
 _COUNTER_WORDS = {
     "index",
     "idx",

@@ -22,6 +22,7 @@ _PROOFS: dict[DecimalMark, str] = {
     ",": _PROOF.replace("M", ",").replace("O", r".\xa0\x{202f}"),
     ".": _PROOF.replace("M", r"\.").replace("O", r",\xa0\x{202f}"),
 }
+_GROUP_MARKS = {",": r"[. \xa0\x{202f}]", ".": r"[, \xa0\x{202f}]"}
 
 
 def sample(column: pl.Series) -> pl.Series:
@@ -67,7 +68,10 @@ def numbers(column: pl.Series, decimal: Callable[[], DecimalMark | None]) -> Val
         return _finish(column, plain, cells.parse_number)
     mark = decimal_mark([column]) or decimal()
     text = column.str.strip_chars()
-    if mark == ",":  # a point may then mark thousands, so such cells go the slow way
+    if mark and text.str.contains(group := _GROUP_MARKS[mark]).any():
+        grouped = text.str.contains(rf"^-?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark}]\d*)?$")
+        text = text.str.replace_all(group, "").zip_with(grouped.fill_null(False), text)
+    if mark == ",":  # any point that is left needs a closer look
         text = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
     unit = _unit(sample(column))
     plain = text.str.strip_suffix(unit).str.strip_chars() if unit else text

@@ -53,6 +53,8 @@ def find_layout(rows: Sequence[Row]) -> Layout:
         if 2 * count > width or width == 1:
             return False
         # A row of data may be mostly gaps, and a header may leave its first cell empty.
+        if len(rows[at]) < len(body[0]):
+            return True
         return not (all(map(is_value, filter(None, rows[at]))) or (width == 2 and not rows[at][0]))
 
     first = next((at for at in filled if not is_title(at)), filled[0])
@@ -69,7 +71,7 @@ def find_layout(rows: Sequence[Row]) -> Layout:
         return Layout(None, first)
     below = first + 1
     if numeric and below < filled[-1] and not values(below):
-        dashes = set(rows[below]) - {""} == {"-"}
+        dashes = re.fullmatch(r":?-[-:]*", "".join(rows[below]))
         if dashes or (names(below) and _is_units(rows[below])):
             return Layout(first, below + 1)
         if names(below) > names(first):  # the upper row names groups of columns

@@ -76,7 +76,7 @@ class Table:
         return name
 
     def kind(self, column: str) -> Kind:
-        """What a column holds. Numbers may have a few strays among them: one, or a tenth."""
+        """What a column holds. Up to a tenth of a column of numbers may be stray words."""
         from branchline.tables import columns
 
         name = self.resolve(column)
@@ -85,7 +85,10 @@ class Table:
             if kind == "number":
                 values, strays = self.values(name)
                 count = len(values) - int(np.isnan(values).sum())
-                if len(strays) > max(min(count, 1), count // 9):
+                # A few marks among measurements (ND, absent) are gaps; 0, 1, 2, 3+ are categories.
+                marks = self._column(name).gather(strays).n_unique() if len(strays) else 0
+                measured = 0 < marks <= 3 and self.distinct(name) > 12
+                if len(strays) > max(min(count, 1), count // 9) and not measured:
                     kind = "text"
                 elif not count:
                     kind = "empty"

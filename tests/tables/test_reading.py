@@ -58,6 +58,8 @@ FORMS = {
     "space before quote": CLEAN.replace(",30", ', "30"'),
     "names in capitals": CLEAN.replace("site,depth_m,flow", "SITE,Depth (m),Flow "),
     "title": "Survey of 2024\n\n" + CLEAN,
+    "year as title": "2024\n" + CLEAN,
+    "markdown": CLEAN.replace("flow\n", "flow\n---,--:,---\n").replace(",", " | "),
     "padded title": "Survey,,\nBy:,Ann,\n,,\n" + CLEAN,
     "comments": "# made by a logger, v2\n# unit 7\n" + CLEAN,
     "groups above names": "place,measured,\n" + CLEAN,
@@ -172,6 +174,26 @@ def test_a_first_row_of_data_is_never_taken_for_a_header():
 def test_faults_are_named(source, message):
     with pytest.raises(InvalidInput, match=message):
         read(source).numbers()
+
+
+@pytest.mark.parametrize(("group", "mark"), [(",", "."), (".", ","), (" ", ","), ("'", ".")])
+def test_numbers_in_any_convention(group, mark):
+    draw = random.Random(4)
+    values = [round(draw.uniform(-9, 9) * 10 ** draw.randint(0, 7), 3) for _ in range(300)]
+    values += [1234, 999_000, 0.125]
+    texts = [f"{value:,}".translate({44: group, 46: mark}) for value in values]
+    assert (
+        read("x\ty\n" + "".join(f"{text}\t1\n" for text in texts)).values("x").values.tolist()
+        == values
+    )
+
+
+def test_marks_among_measurements_are_not_categories():
+    rows = [
+        f"{'ND' if at % 3 == 0 else at / 7},{['0', '1', '2', '3+'][at % 4]}" for at in range(60)
+    ]
+    table = read("\n".join(["lead,children", *rows]))
+    assert (table.kind("lead"), table.kind("children")) == ("number", "text")
 
 
 def test_the_decimal_mark_can_be_given_or_shown_by_another_column():

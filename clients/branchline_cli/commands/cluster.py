@@ -1,6 +1,7 @@
 """`branchline cluster`: groups in a table, with no running cluster needed."""
 
 import argparse
+import gc
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -38,6 +39,14 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    gc.disable()  # imports and parsed JSON make millions of objects, none of them garbage
+    try:
+        _cluster(args)
+    finally:
+        gc.enable()
+
+
+def _cluster(args: argparse.Namespace) -> None:
     from branchline.analysis.indicators import read_indicators
     from branchline.analysis.settings import Settings
 
