@@ -44,7 +44,7 @@ def print_report(results: list[Result]) -> None:
     print(tabulate(rows, columns, floatfmt=formats, missingval="void"), end="\n\n")
     rows = [(target.stages, target.connections, *_judge(target, results)) for target in TARGETS]
     print(
-        tabulate(rows, ["stages", "connections", "target", "against", "ratio", ""], floatfmt=".2f")
+        tabulate(rows, ["stages", "connections", "target", "against", "ratio", ""], floatfmt=".3f")
     )
 
 

@@ -74,7 +74,6 @@ SETUPS = (
     Setup(FASTAPI, 1, "one worker"),
     Setup(RAY, 1, "one replica"),
     Setup(RAY, 1, "one replica, batched", {"batch": 32}, (MANY,)),
-    Setup(RAY, 1, "two replicas", {"replicas": 2}, (MANY,)),
     Setup(RAY, 1, "two replicas, batched", {"replicas": 2, "batch": 32}, (MANY,)),
     Setup(BENTOML, 1, "two workers", {"workers": 2}),
     Setup(MLSERVER, 1, "in process", {"workers": 0}),
