@@ -32,7 +32,9 @@ def encode(array: Array, wanted: str) -> tuple[Encoding, bytes]:
                 levels = groups - low
                 levels /= np.where(step > 0, step, 1)
                 packed = np.rint(levels, out=levels).astype(np.uint8)
-                return "q8", zstandard.compress(low.tobytes() + step.tobytes() + packed.tobytes(), 1)
+                return "q8", zstandard.compress(
+                    low.tobytes() + step.tobytes() + packed.tobytes(), 1
+                )
     return "zstd", zstandard.compress(to_raw(array), 1)
 
 

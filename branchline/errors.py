@@ -49,6 +49,12 @@ class Unavailable(BranchlineError):
     status = 503
 
 
+class TooLate(BranchlineError):
+    """The caller's deadline passed."""
+
+    status = 504
+
+
 _BY_STATUS = {kind.status: kind for kind in BranchlineError.__subclasses__()}
 
 

@@ -15,7 +15,7 @@ def logits(spec: ClassOutput, scores: Array) -> Array:
 
 
 def margins(spec: ClassOutput, scores: Array) -> Array:
-    """How far each row's best label is ahead of its second. NaN, which passes no test, stays NaN."""
+    """How far each row's best label is ahead of its second. NaN stays NaN, and passes no test."""
     top = np.partition(logits(spec, scores), -2, axis=1)
     with np.errstate(invalid="ignore"):
         return np.asarray(top[:, -1] - top[:, -2])

@@ -27,6 +27,7 @@ _CODES = {
     409: grpc.StatusCode.FAILED_PRECONDITION,
     413: grpc.StatusCode.RESOURCE_EXHAUSTED,
     503: grpc.StatusCode.UNAVAILABLE,
+    504: grpc.StatusCode.DEADLINE_EXCEEDED,
 }
 _STATUSES = {code: status for status, code in _CODES.items()}
 _KEEPALIVE = [
@@ -64,7 +65,7 @@ def stub(channel: grpc.aio.Channel, service: ServiceDescriptor, name: str) -> An
 def translate(error: grpc.RpcError, peer: str) -> BranchlineError:
     """The error that the other side raised, or that it is out of reach."""
     status = _STATUSES.get(error.code(), 503)
-    if status == 503:
+    if status >= 503:
         return Unavailable(f"{peer} is out of reach: {error.details()}")
     return from_status(status, error.details() or "")
 

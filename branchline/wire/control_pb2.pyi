@@ -23,7 +23,7 @@ class Report(_message.Message):
     def __init__(self, status: _Optional[_Union[Status, _Mapping]] = ..., timings: _Optional[_Mapping[str, Timing]] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("name", "identity", "boot", "address", "url", "gflops", "cores", "memory_bytes", "links", "probed", "revision", "loaded", "failures")
+    __slots__ = ("name", "identity", "boot", "address", "url", "gflops", "cores", "cpu_share", "memory_bytes", "links", "probed", "revision", "loaded", "failures", "fitness", "traffic")
     class LinksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -38,6 +38,20 @@ class Status(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class FitnessEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Fitness
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Fitness, _Mapping]] = ...) -> None: ...
+    class TrafficEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Traffic
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Traffic, _Mapping]] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     BOOT_FIELD_NUMBER: _ClassVar[int]
@@ -45,12 +59,15 @@ class Status(_message.Message):
     URL_FIELD_NUMBER: _ClassVar[int]
     GFLOPS_FIELD_NUMBER: _ClassVar[int]
     CORES_FIELD_NUMBER: _ClassVar[int]
+    CPU_SHARE_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     LINKS_FIELD_NUMBER: _ClassVar[int]
     PROBED_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     LOADED_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    FITNESS_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_FIELD_NUMBER: _ClassVar[int]
     name: str
     identity: str
     boot: str
@@ -58,13 +75,68 @@ class Status(_message.Message):
     url: str
     gflops: float
     cores: float
+    cpu_share: float
     memory_bytes: int
     links: _containers.MessageMap[str, Link]
     probed: bool
     revision: int
     loaded: _containers.RepeatedCompositeFieldContainer[Segment]
     failures: _containers.ScalarMap[str, str]
-    def __init__(self, name: _Optional[str] = ..., identity: _Optional[str] = ..., boot: _Optional[str] = ..., address: _Optional[str] = ..., url: _Optional[str] = ..., gflops: _Optional[float] = ..., cores: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., links: _Optional[_Mapping[str, Link]] = ..., probed: _Optional[bool] = ..., revision: _Optional[int] = ..., loaded: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., failures: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    fitness: _containers.MessageMap[str, Fitness]
+    traffic: _containers.MessageMap[str, Traffic]
+    def __init__(self, name: _Optional[str] = ..., identity: _Optional[str] = ..., boot: _Optional[str] = ..., address: _Optional[str] = ..., url: _Optional[str] = ..., gflops: _Optional[float] = ..., cores: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., links: _Optional[_Mapping[str, Link]] = ..., probed: _Optional[bool] = ..., revision: _Optional[int] = ..., loaded: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., failures: _Optional[_Mapping[str, str]] = ..., fitness: _Optional[_Mapping[str, Fitness]] = ..., traffic: _Optional[_Mapping[str, Traffic]] = ...) -> None: ...
+
+class Fitness(_message.Message):
+    __slots__ = ("pace", "busy", "exit_ms", "refused_exits")
+    class ExitMsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class RefusedExitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    PACE_FIELD_NUMBER: _ClassVar[int]
+    BUSY_FIELD_NUMBER: _ClassVar[int]
+    EXIT_MS_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_EXITS_FIELD_NUMBER: _ClassVar[int]
+    pace: float
+    busy: float
+    exit_ms: _containers.ScalarMap[str, float]
+    refused_exits: _containers.ScalarMap[str, str]
+    def __init__(self, pace: _Optional[float] = ..., busy: _Optional[float] = ..., exit_ms: _Optional[_Mapping[str, float]] = ..., refused_exits: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Traffic(_message.Message):
+    __slots__ = ("release", "input_bytes", "shares", "withdrawn")
+    class SharesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class WithdrawnEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    INPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
+    release: str
+    input_bytes: float
+    shares: _containers.ScalarMap[str, float]
+    withdrawn: _containers.ScalarMap[str, str]
+    def __init__(self, release: _Optional[str] = ..., input_bytes: _Optional[float] = ..., shares: _Optional[_Mapping[str, float]] = ..., withdrawn: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Link(_message.Message):
     __slots__ = ("reachable", "rtt_ms", "mbit_per_s")
@@ -77,26 +149,47 @@ class Link(_message.Message):
     def __init__(self, reachable: _Optional[bool] = ..., rtt_ms: _Optional[float] = ..., mbit_per_s: _Optional[float] = ...) -> None: ...
 
 class Timing(_message.Message):
-    __slots__ = ("requests", "total_ms", "compute_ms", "route")
-    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("routes", "answers", "checked", "differing")
+    class AnswersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    ROUTES_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_FIELD_NUMBER: _ClassVar[int]
+    DIFFERING_FIELD_NUMBER: _ClassVar[int]
+    routes: _containers.RepeatedCompositeFieldContainer[RouteTiming]
+    answers: _containers.ScalarMap[str, int]
+    checked: int
+    differing: int
+    def __init__(self, routes: _Optional[_Iterable[_Union[RouteTiming, _Mapping]]] = ..., answers: _Optional[_Mapping[str, int]] = ..., checked: _Optional[int] = ..., differing: _Optional[int] = ...) -> None: ...
+
+class RouteTiming(_message.Message):
+    __slots__ = ("hops", "rows", "total_ms", "compute_ms")
+    HOPS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_MS_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_MS_FIELD_NUMBER: _ClassVar[int]
-    ROUTE_FIELD_NUMBER: _ClassVar[int]
-    requests: int
+    hops: _containers.RepeatedCompositeFieldContainer[_relay_pb2.Hop]
+    rows: int
     total_ms: float
     compute_ms: _containers.RepeatedScalarFieldContainer[float]
-    route: _containers.RepeatedCompositeFieldContainer[_relay_pb2.Hop]
-    def __init__(self, requests: _Optional[int] = ..., total_ms: _Optional[float] = ..., compute_ms: _Optional[_Iterable[float]] = ..., route: _Optional[_Iterable[_Union[_relay_pb2.Hop, _Mapping]]] = ...) -> None: ...
+    def __init__(self, hops: _Optional[_Iterable[_Union[_relay_pb2.Hop, _Mapping]]] = ..., rows: _Optional[int] = ..., total_ms: _Optional[float] = ..., compute_ms: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Segment(_message.Message):
-    __slots__ = ("version", "first", "last")
+    __slots__ = ("version", "first", "last", "exit")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FIRST_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    EXIT_FIELD_NUMBER: _ClassVar[int]
     version: str
     first: int
     last: int
-    def __init__(self, version: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
+    exit: bool
+    def __init__(self, version: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., exit: _Optional[bool] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("revision", "roles", "peer_key", "peers", "models", "segments", "reserved_bytes")
@@ -146,16 +239,28 @@ class Peer(_message.Message):
     def __init__(self, address: _Optional[str] = ..., boot: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("version", "route", "in_flight", "problem")
+    __slots__ = ("version", "routes", "release", "problem", "withdrawn")
     VERSION_FIELD_NUMBER: _ClassVar[int]
-    ROUTE_FIELD_NUMBER: _ClassVar[int]
-    IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    ROUTES_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     version: str
-    route: _containers.RepeatedCompositeFieldContainer[_relay_pb2.Hop]
-    in_flight: int
+    routes: _containers.RepeatedCompositeFieldContainer[Route]
+    release: str
     problem: str
-    def __init__(self, version: _Optional[str] = ..., route: _Optional[_Iterable[_Union[_relay_pb2.Hop, _Mapping]]] = ..., in_flight: _Optional[int] = ..., problem: _Optional[str] = ...) -> None: ...
+    withdrawn: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., routes: _Optional[_Iterable[_Union[Route, _Mapping]]] = ..., release: _Optional[str] = ..., problem: _Optional[str] = ..., withdrawn: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Route(_message.Message):
+    __slots__ = ("hops", "share", "in_flight")
+    HOPS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    hops: _containers.RepeatedCompositeFieldContainer[_relay_pb2.Hop]
+    share: float
+    in_flight: int
+    def __init__(self, hops: _Optional[_Iterable[_Union[_relay_pb2.Hop, _Mapping]]] = ..., share: _Optional[float] = ..., in_flight: _Optional[int] = ...) -> None: ...
 
 class FetchRequest(_message.Message):
     __slots__ = ("sha256",)

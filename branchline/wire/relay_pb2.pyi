@@ -7,45 +7,65 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Hop(_message.Message):
-    __slots__ = ("node", "first", "last")
+    __slots__ = ("node", "first", "last", "encoding", "exact_encoding")
     NODE_FIELD_NUMBER: _ClassVar[int]
     FIRST_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    EXACT_ENCODING_FIELD_NUMBER: _ClassVar[int]
     node: str
     first: int
     last: int
-    def __init__(self, node: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
+    encoding: str
+    exact_encoding: str
+    def __init__(self, node: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., encoding: _Optional[str] = ..., exact_encoding: _Optional[str] = ...) -> None: ...
 
 class Tensor(_message.Message):
-    __slots__ = ("name", "datatype", "shape", "data")
+    __slots__ = ("name", "datatype", "shape", "data", "encoding")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATATYPE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
     name: str
     datatype: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     data: bytes
-    def __init__(self, name: _Optional[str] = ..., datatype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ...) -> None: ...
+    encoding: str
+    def __init__(self, name: _Optional[str] = ..., datatype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., encoding: _Optional[str] = ...) -> None: ...
 
 class Frame(_message.Message):
-    __slots__ = ("id", "version", "route", "tensors", "compute_ms", "status", "error", "piece", "last_piece")
+    __slots__ = ("id", "version", "route", "tensors", "rows", "exits", "lossy", "degrade", "budget_ms", "compute_ms", "status", "error", "held_ms", "gap_ms", "piece", "last_piece")
     ID_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    EXITS_FIELD_NUMBER: _ClassVar[int]
+    LOSSY_FIELD_NUMBER: _ClassVar[int]
+    DEGRADE_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_MS_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_MS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    HELD_MS_FIELD_NUMBER: _ClassVar[int]
+    GAP_MS_FIELD_NUMBER: _ClassVar[int]
     PIECE_FIELD_NUMBER: _ClassVar[int]
     LAST_PIECE_FIELD_NUMBER: _ClassVar[int]
     id: int
     version: str
     route: _containers.RepeatedCompositeFieldContainer[Hop]
     tensors: _containers.RepeatedCompositeFieldContainer[Tensor]
+    rows: int
+    exits: int
+    lossy: bool
+    degrade: bool
+    budget_ms: float
     compute_ms: _containers.RepeatedScalarFieldContainer[float]
     status: int
     error: str
+    held_ms: float
+    gap_ms: float
     piece: bytes
     last_piece: bool
-    def __init__(self, id: _Optional[int] = ..., version: _Optional[str] = ..., route: _Optional[_Iterable[_Union[Hop, _Mapping]]] = ..., tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., compute_ms: _Optional[_Iterable[float]] = ..., status: _Optional[int] = ..., error: _Optional[str] = ..., piece: _Optional[bytes] = ..., last_piece: _Optional[bool] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., version: _Optional[str] = ..., route: _Optional[_Iterable[_Union[Hop, _Mapping]]] = ..., tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., rows: _Optional[int] = ..., exits: _Optional[int] = ..., lossy: _Optional[bool] = ..., degrade: _Optional[bool] = ..., budget_ms: _Optional[float] = ..., compute_ms: _Optional[_Iterable[float]] = ..., status: _Optional[int] = ..., error: _Optional[str] = ..., held_ms: _Optional[float] = ..., gap_ms: _Optional[float] = ..., piece: _Optional[bytes] = ..., last_piece: _Optional[bool] = ...) -> None: ...

@@ -1,5 +1,6 @@
 """The orchestrator's answers as tables."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from branchline.sizes import format_size
@@ -39,25 +40,63 @@ def print_models(models: list[dict[str, Any]]) -> None:
     for model in models:
         if model["problem"]:
             print(printable(f"{model['name']}: {model['problem']}"))
+        for line in _withdrawals(model["name"], model):
+            print(printable(line))
 
 
 def print_placement(placement: dict[str, Any], alternatives: bool = False) -> None:
     rows = []
     for route in placement["routes"]:
+        share = f"{route['share']:.0%}" if route["share"] < 1 else ""
         measured = "-" if route["measured_ms"] is None else _ms(route["measured_ms"])
-        rows.append([route["source"], _path(route), _ms(route["predicted_ms"]), measured, ""])
+        rows.append(
+            [route["source"], share, _path(route), _ms(route["predicted_ms"]), measured, ""]
+        )
         for lost in route["alternatives"] if alternatives else ():
-            rows.append(["", _path(lost), _ms(lost["predicted_ms"]), "", lost["lost_because"]])
-    headers = ["entry", "route: node[branches]", "predicted ms", "measured ms", "lost because"]
-    width = 5 if any(row[-1] for row in rows) else 4
-    print_table(headers[:width], [row[:width] for row in rows])
+            rows.append(["", "", _path(lost), _ms(lost["predicted_ms"]), "", lost["lost_because"]])
+    headers = [
+        "entry",
+        "share",
+        "route: node[branches]",
+        "predicted ms",
+        "measured ms",
+        "lost because",
+    ]
+    used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
+    print_table([headers[c] for c in used], ([row[c] for c in used] for row in rows))
+    for line in _remarks(placement):
+        print(printable(line))
+
+
+def _remarks(placement: dict[str, Any]) -> Iterator[str]:
+    if placement["objective"] == "throughput":
+        yield f"Predicted throughput: {placement['predicted_per_s']:,.0f} requests/s"
+    if exits := placement["exits"]:
+        yield "Exits: " + ", ".join(f"{exit['name']} ({exit['state']})" for exit in exits)
+    if total := sum((answers := placement["answers"]).values()):
+        yield "Answered by: " + ", ".join(f"{name} {n / total:.0%}" for name, n in answers.items())
+    if checked := (agreement := placement["agreement"])["checked"]:
+        yield f"Live agreement with the original: {agreement['share']:.1%} of {checked:,} checked"
+    for exit in exits:
+        for node, why in exit["refused_by"].items():
+            yield f"{node} does not use {exit['name']}: {why}"
+    yield from _withdrawals(placement["model"], placement)
     if placement["problem"]:
-        print(printable(f"These routes are broken, and no others fit: {placement['problem']}"))
+        yield f"These routes are broken, and no others fit: {placement['problem']}"
+
+
+def _withdrawals(name: str, model: dict[str, Any]) -> Iterator[str]:
+    for step, why in model["withdrawn"].items():
+        yield f"{name} no longer uses {step}: {why}. Split it again with recent samples."
 
 
 def _path(route: dict[str, Any]) -> str:
-    spans = ((hop["node"], *hop["branches"]) for hop in route["hops"])
-    return " > ".join(f"{node}[{a}]" if a == b else f"{node}[{a}-{b}]" for node, a, b in spans)
+    def shown(hop: dict[str, Any]) -> str:
+        first, last = hop["branches"]
+        packing = f"({hop['encoding']}) " if hop["encoding"] in ("zstd", "q8") else ""
+        return f"{packing}{hop['node']}[{first}{'' if first == last else f'-{last}'}]"
+
+    return " > ".join(map(shown, route["hops"]))
 
 
 def _ms(value: float) -> str:

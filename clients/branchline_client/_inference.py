@@ -19,12 +19,25 @@ if TYPE_CHECKING:
 _JSON_LENGTH = "Inference-Header-Content-Length"
 
 
-def predict(session: Session, model: str, data: Any) -> Call[dict[str, Any]]:
+def predict(
+    session: Session,
+    model: str,
+    data: Any,
+    *,
+    exact: bool = False,
+    deadline_ms: float | None = None,
+    allow_degraded: bool = False,
+) -> Call[dict[str, Any]]:
     """Predictions for `data`: rows as a list, an array or a data frame, or a file's path or bytes.
 
     Returns the node's answer: `predictions`, one for each row, with `version` and `route`.
+    `exact` rules out early exits and lossy hops. With `allow_degraded`, an unsure exit answers when
+    the deadline is near or the rest of the route is out of reach.
     """
     path = f"/v1/models/{check_name(model, 'model')}/predict"
+    if exact or allow_degraded or deadline_ms is not None:
+        path += f"?exact={exact}&allow_degraded={allow_degraded}"
+        path += "" if deadline_ms is None else f"&deadline_ms={deadline_ms:f}"
     _, response = yield from session._to_node(path, encode(data), model=model)
     answer: dict[str, Any] = response.json()
     return answer

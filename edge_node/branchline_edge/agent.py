@@ -36,9 +36,8 @@ class Agent:
         """`own` holds what never changes in this node's reports."""
         self._url, self._engine, self._own = url, engine, own
         self._authorization = access.bearer(token)
-        self._news = asyncio.Event()
-        self.holdings = Holdings(state, engine, self._fetch, self._news.set)
-        self._prober = Prober(own.name, engine.peers, self._news.set)
+        self.holdings = Holdings(state, engine, self._fetch, own.gflops)
+        self._prober = Prober(own.name, engine.peers, engine.news.set)
         self._channel: grpc.aio.Channel | None = None
         self._revision = 0
         self._restored = False
@@ -120,24 +119,25 @@ class Agent:
         return rpc.stub(self._channel, _CONTROL, method)(*request, metadata=metadata)
 
     async def _report(self, call: Any, host: str) -> None:
+        engine = self._engine
         while True:
-            self._news.clear()
+            engine.news.clear()
             status = wire.Status(
                 links=self._prober.links,
                 probed=self._prober.done,
                 revision=self._revision,
                 failures=self.holdings.failures,
-                loaded=[
-                    wire.Segment(version=v, first=a, last=b)
-                    for v, a, b in self._engine.stages.loaded()
-                ],
+                loaded=[piece._asdict() for piece in engine.stages.loaded()],
+                cpu_share=engine.vitals.cpu_share,
+                fitness=engine.vitals.fitness,
+                traffic={name: model.traffic.review() for name, model in engine.models.items()},
             )
             status.MergeFrom(self._own)
             status.address = status.address.replace(ANY_HOST, host)
             status.url = status.url.replace(ANY_HOST, host)
-            timings = {n: t for n, model in self._engine.models.items() if (t := model.timing())}
+            timings = {name: model.timing() for name, model in engine.models.items()}
             await call.write(wire.Report(status=status, timings=timings))
-            await wait_for(self._news, REPORT_S)
+            await wait_for(engine.news, REPORT_S)
 
     async def _fetch(self, sha256: str, blobs: BlobStore) -> None:
         call, loop = (

@@ -3,13 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from branchline.errors import InvalidInput
 from branchline.tensors import Tensors
 
+Context = TypeVar("Context")
 Result = TypeVar("Result")
 
 
@@ -18,10 +19,13 @@ class _Waiting(NamedTuple):
     rows: int
     size: int
     future: "asyncio.Future[tuple[object, slice | None]]"
+    context: Any
 
 
-class Batcher(Generic[Result]):
-    def __init__(self, run: Callable[[Tensors], Awaitable[Result]], max_bytes: int) -> None:
+class Batcher(Generic[Context, Result]):
+    def __init__(
+        self, run: Callable[[Tensors, Context], Awaitable[Result]], max_bytes: int
+    ) -> None:
         self.in_flight = 2  # batches at once; with no cap they would shrink to single rows
         self._run, self._max_bytes = run, max_bytes
         self._queues: dict[Hashable, deque[_Waiting]] = {}
@@ -30,17 +34,17 @@ class Batcher(Generic[Result]):
         self._starting = False
 
     def submit(
-        self, tensors: Tensors, rows: int, size: int, kind: Hashable
+        self, tensors: Tensors, rows: int, size: int, kind: Hashable, context: Context
     ) -> "asyncio.Future[tuple[Result, slice | None]]":
         """The result of the batch that took these rows, and where they are in it (None: all of it).
 
         Requests of equal `kind` may share a batch; those of kind None never do. Cancelling the
-        future before its batch starts drops the work.
+        future before its batch starts drops the work. A batch runs with its oldest `context`.
         """
         future = asyncio.get_running_loop().create_future()
         if (queue := self._queues.get(kind)) is None:
             queue = self._queues[kind] = deque()
-        queue.append(_Waiting(tensors, rows, size, future))
+        queue.append(_Waiting(tensors, rows, size, future, context))
         self._wake()
         return future
 
@@ -85,7 +89,7 @@ class Batcher(Generic[Result]):
         try:
             if not alone:
                 tensors = {n: np.concatenate([w.tensors[n] for w in batch]) for n in tensors}
-            result = await self._run(tensors)
+            result = await self._run(tensors, batch[0].context)
         except Exception as error:
             if isinstance(error, InvalidInput) and not alone:  # find whose fault it is
                 await self._serve(batch[: len(batch) // 2])
@@ -96,7 +100,7 @@ class Batcher(Generic[Result]):
                     waiting.future.set_exception(error)
             return
         start = 0
-        for _, rows, _, future in batch:
+        for _, rows, _, future, _ in batch:
             if not future.done():
                 future.set_result((result, None if alone else slice(start, start + rows)))
             start += rows

@@ -1,19 +1,25 @@
 """Inference on a node, written once. HTTP and gRPC only translate to and from it."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import TypeAlias
 
 from branchline import access
-from branchline.errors import NotFound, Unavailable
+from branchline.errors import NotFound, TooLate, Unavailable
 from branchline.service.process import Signal
 from branchline.sizes import KB
 from branchline.tensors import Tensors
 from branchline.wire import control_pb2 as wire
-from branchline.wire.relay_pb2 import Hop
+from branchline_edge.courier import Courier
 from branchline_edge.machine import Machine
 from branchline_edge.peers import Peers
-from branchline_edge.served import Served, Share
-from branchline_edge.stages import PICTURE, Stages
+from branchline_edge.served import Ask, Served, Share
+from branchline_edge.stages import Stages
+from branchline_edge.terms import Wishes
+from branchline_edge.vitals import Vitals
+
+Read: TypeAlias = Callable[[Served], Awaitable[Sequence[Tensors]]]
 
 PATIENCE_S = 30.0  # how long a request waits for a broken route to be mended or replaced
 _REQUEST_OVERHEAD = 16 * KB
@@ -22,8 +28,11 @@ _REQUEST_OVERHEAD = 16 * KB
 class Engine:
     def __init__(self, name: str, machine: Machine) -> None:
         self.name, self.machine = name, machine
-        self.stages = Stages(name, machine.request_bytes)
+        self.news = asyncio.Event()  # something that the orchestrator should hear at once
+        self.vitals = Vitals(machine.cores)
+        self.stages = Stages(name, machine.request_bytes, self.vitals)
         self.peers = Peers()
+        self.courier = Courier(name, self.stages, self.peers)
         self.models: dict[str, Served] = {}
         self.changed = Signal()
         self._unreadable: dict[str, str] = {}  # models whose manifests this node could not get
@@ -41,9 +50,9 @@ class Engine:
                 self._unreadable[name] = failures.get(entry.version, "its manifest is missing")
                 continue
             model = before.get(name)
-            if model is None or model.version != entry.version:
+            if model is None or model.traffic.report.release != entry.release:
                 memory = self.machine.model_bytes + self.machine.waiting_bytes
-                model = Served(name, entry.version, manifest, self.follow, memory)
+                model = Served(name, entry, manifest, self.courier.follow, memory, self.news.set)
             model.update(entry)
             self.models[name] = model
         self.changed.fire()
@@ -83,40 +92,39 @@ class Engine:
         return model
 
     async def serve(
-        self, name: str, version: str, read: Callable[[Served], Awaitable[Sequence[Tensors]]]
+        self, name: str, version: str, read: Read, wishes: Wishes
     ) -> tuple[Served, list[Share]]:
-        """Answer one request, wholly from one version.
-
-        `read` makes the request's tensors for a model. If the route breaks or the version changes
-        on the way, the request starts again.
-        """
+        """Answer one request, wholly from one version. `read` makes its tensors for a model."""
         model = self.model(name, version)
-        parts, give_up, pause = await read(model), None, 0.02
+        if wishes.allow_degraded and not model.has_exits:
+            wishes = wishes._replace(allow_degraded=False)
+        if (deadline_ms := wishes.deadline_ms) is None:
+            return await self._serve(model, version, read, (wishes, None))
+        if wishes.allow_degraded:  # then even a late answer is better than none
+            moment = time.monotonic() + (0.95 * deadline_ms - 1) / 1000  # it has yet to be sent
+            return await self._serve(model, version, read, (wishes, moment))
+        try:
+            async with asyncio.timeout(deadline_ms / 1000):
+                return await self._serve(model, version, read, (Wishes(wishes.exact), None))
+        except TimeoutError:
+            hint = "; with allow_degraded, an exit would have answered" if model.has_exits else ""
+            raise TooLate(f"no answer came within {deadline_ms:g} ms{hint}") from None
+
+    async def _serve(
+        self, model: Served, version: str, read: Read, ask: Ask
+    ) -> tuple[Served, list[Share]]:
+        """If the route breaks or the version changes on the way, the request starts again."""
+        name, parts, give_up, pause = model.name, await read(model), None, 0.02
         while True:
             try:
-                return model, await model.infer(parts)
+                return model, await model.infer(parts, ask)
             except Unavailable as error:
-                give_up = give_up or time.monotonic() + PATIENCE_S
+                give_up = give_up or ask[1] or time.monotonic() + PATIENCE_S
                 if not model.problem and self.models.get(name) is model:
-                    await self.changed.wait(pause := min(2 * pause, 0.5))
+                    pause = min(2 * pause, 0.5)
+                    await self.changed.wait(min(pause, give_up - time.monotonic()))
                 if (current := self.model(name, version)) is not model:
                     model, parts = current, await read(current)
                 elif model.problem or time.monotonic() > give_up:
                     why = model.problem or error
                     raise Unavailable(f"{name!r} cannot be served now: {why}") from error
-
-    async def follow(
-        self, version: str, route: Sequence[Hop], tensors: Tensors
-    ) -> tuple[Tensors, list[float]]:
-        """Take a batch along a route; return the model's outputs and each hop's milliseconds."""
-        hop = route[0]
-        if hop.node != self.name:
-            manifest = self.stages.manifests.get(version)
-            if PICTURE in tensors and manifest and tensors[PICTURE].nbytes > manifest.input_bytes:
-                tensors = await self.stages.decode(manifest, tensors)  # send the smaller form
-            return await self.peers.forward(version, route, tensors)
-        tensors, compute_ms = await self.stages.run(version, hop.first, hop.last, tensors)
-        if len(route) == 1:
-            return tensors, [compute_ms]
-        tensors, later_ms = await self.peers.forward(version, route[1:], tensors)
-        return tensors, [compute_ms, *later_ms]

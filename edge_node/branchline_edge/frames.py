@@ -1,30 +1,44 @@
 """Frames on a stream between two nodes: the same packing and pacing in both directions."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
 
-from branchline.sizes import MB
-from branchline.tensors import DATATYPES, Tensors, from_raw, to_raw
+from branchline.encodings import decode, encode
+from branchline.sizes import KB, MB
+from branchline.tensors import DATATYPES, Tensors
 from branchline.wire.relay_pb2 import Frame
 
 PIECE_BYTES = 4 * MB  # under every node's message limit, so whatever entered passes every hop
+_THREAD_BYTES = 64 * KB  # a codec's work on more than this is kept off the event loop
 
 
-def pack(frame: Frame, tensors: Tensors) -> int:
-    """Add the tensors to the frame, and return their size."""
+async def pack(frame: Frame, tensors: Tensors, encoding: str = "raw") -> int:
+    """Add the tensors to the frame, and return their size there."""
     size = 0
     for name, array in tensors.items():
-        data = to_raw(array)
-        frame.tensors.add(name=name, datatype=DATATYPES[array.dtype], shape=array.shape, data=data)
+        if encoding != "raw" and array.nbytes > _THREAD_BYTES:
+            used, data = await asyncio.to_thread(encode, array, encoding)
+        else:
+            used, data = encode(array, encoding)
+        datatype = DATATYPES[array.dtype]
+        frame.tensors.add(name=name, datatype=datatype, shape=array.shape, data=data, encoding=used)
         size += len(data)
     return size
 
 
-def unpack(frame: Frame) -> Tensors:
-    return {t.name: from_raw(t.name, t.datatype, t.shape[:], t.data) for t in frame.tensors}
+async def unpack(frame: Frame) -> Tensors:
+    tensors = {}
+    for tensor in frame.tensors:
+        fields = tensor.name, tensor.datatype, tensor.shape[:], tensor.encoding, tensor.data
+        if fields[3] != "raw" and math.prod(fields[2]) > _THREAD_BYTES // 4:
+            tensors[fields[0]] = await asyncio.to_thread(decode, *fields)
+        else:
+            tensors[fields[0]] = decode(*fields)
+    return tensors
 
 
 class Outbox:
@@ -33,8 +47,8 @@ class Outbox:
     def __init__(self) -> None:
         self._queue: asyncio.Queue[Frame] = asyncio.Queue()
 
-    def send(self, frame: Frame, tensors: Tensors) -> None:
-        if pack(frame, tensors) <= PIECE_BYTES:
+    def send(self, frame: Frame, size: int) -> None:
+        if size <= PIECE_BYTES:
             self._queue.put_nowait(frame)
             return
         whole = frame.SerializeToString()

@@ -71,14 +71,21 @@ class _Inference:
         for output in request.outputs:
             open_inference.check_parameters(output.name, output.parameters)
         wanted = [output.name for output in request.outputs]
+        parameters = {
+            key: value
+            for key, given in request.parameters.items()
+            for _, value in given.ListFields()
+        }
         admitted = self._engine.admit(sum(array.nbytes for array in tensors.values()))
         try:
-            model, outputs = await open_inference.infer(
-                self._engine, request.model_name, request.model_version, tensors, wanted
+            model, outputs, degraded = await open_inference.infer(
+                self._engine, request.model_name, request.model_version, tensors, wanted, parameters
             )
         finally:
             self._engine.release(admitted)
         reply = wire.InferReply(model_name=model.name, model_version=model.version, id=request.id)
+        if degraded:
+            reply.parameters["degraded"].bool_param = True
         for name, array in outputs.items():
             reply.outputs.add(name=name, datatype=DATATYPES[array.dtype], shape=array.shape)
             reply.raw_outputs.append(to_raw(array))

@@ -13,12 +13,15 @@ from typing import TypeAlias
 from google.protobuf.message import DecodeError
 
 from branchline.bundle.blobs import BlobStore
+from branchline.bundle.manifest import Branch, Exit, Manifest
 from branchline.errors import BranchlineError, Unavailable
 from branchline.files import write_file
-from branchline.runtime import Segment, return_freed_memory
+from branchline.runtime import Head, Segment, return_freed_memory
 from branchline.service.process import wait_for
 from branchline.wire import control_pb2 as wire
+from branchline_edge.checking import try_exit
 from branchline_edge.engine import Engine
+from branchline_edge.stages import Piece
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +30,12 @@ _PARALLEL_MS = 0.25  # a segment quicker than this gains nothing from more threa
 
 
 class Holdings:
-    def __init__(
-        self, state: Path, engine: Engine, fetch: Fetch, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, state: Path, engine: Engine, fetch: Fetch, gflops: float) -> None:
         self.assignment = wire.Assignment()
         self.failures: dict[str, str] = {}  # by version
         self._saved = state / "assignment"
         self._blobs = BlobStore(state / "bundles")
-        self._engine, self._fetch, self._changed = engine, fetch, changed
+        self._engine, self._fetch, self._gflops = engine, fetch, gflops
         self._applying = asyncio.Lock()
         self._wake = asyncio.Event()
 
@@ -64,7 +65,8 @@ class Holdings:
                     self._fail(version, error)
             self.assignment = assignment
             self.failures = {v: why for v, why in self.failures.items() if v in versions}
-            stages.keep_only({(s.version, s.first, s.last) for s in assignment.segments}, versions)
+            stages.keep_only(self._wanted(), versions)
+            self._engine.vitals.keep_only(versions)
             self._engine.update(assignment, self.failures)
         self._wake.set()
 
@@ -74,8 +76,8 @@ class Holdings:
             await wait_for(self._wake, pause)
             self._wake.clear()
             try:
-                while segment := self._missing():
-                    await self._load(*segment)
+                while piece := self._missing():
+                    await self._load(piece)
                 await self._tidy()
                 pause = None
             except (Unavailable, OSError) as error:
@@ -83,30 +85,67 @@ class Holdings:
                     log.warning("cannot hold the assigned branches yet: %s", error)
                 pause = 1
 
-    def _missing(self) -> tuple[str, int, int] | None:
-        loaded = self._engine.stages.loaded()
-        wanted = ((s.version, s.first, s.last) for s in self.assignment.segments)
-        return next((s for s in wanted if s not in loaded and s[0] not in self.failures), None)
+    def _wanted(self) -> list[Piece]:
+        return [Piece(s.version, s.first, s.last, s.exit) for s in self.assignment.segments]
 
-    async def _load(self, version: str, first: int, last: int) -> None:
-        manifest = self._engine.stages.manifests[version]
-        time_ms = sum(branch.time_ms for branch in manifest.branches[first : last + 1])
+    def _parts(self, piece: Piece) -> list[Branch] | list[Exit]:
+        branches = self._engine.stages.manifests[piece.version].branches[
+            piece.first : piece.last + 1
+        ]
+        return [branch.exit for branch in branches if branch.exit] if piece.exit else branches
+
+    def _missing(self) -> Piece | None:
+        loaded, vitals = self._engine.stages.loaded(), self._engine.vitals
+        for piece in self._wanted():
+            if piece not in loaded and piece.version not in self.failures:
+                (part, *_), refused = self._parts(piece), vitals.of(piece.version).refused_exits
+                if not (isinstance(part, Exit) and part.name in refused):
+                    return piece
+        return None
+
+    async def _load(self, piece: Piece) -> None:
+        manifest, parts = self._engine.stages.manifests[piece.version], self._parts(piece)
+        time_ms = sum(part.time_ms for part in parts)
         threads = self._engine.machine.threads if time_ms > _PARALLEL_MS else 1
+        graph: Segment | Head | None
         try:
-            for blob in (b for part in manifest.branches[first : last + 1] for b in part.blobs()):
+            for blob in (blob for part in parts for blob in part.blobs()):
                 await self._get(blob.sha256)
-            segment = await asyncio.to_thread(Segment, manifest, self._blobs, first, last, threads)
+            if isinstance(parts[0], Exit):
+                graph = await self._load_exit(piece, manifest, parts[0], threads)
+            else:
+                graph = await asyncio.to_thread(
+                    Segment, manifest, self._blobs, piece.first, piece.last, threads
+                )
         except Unavailable:
             raise
         except (BranchlineError, OSError, MemoryError) as error:
-            self._fail(version, error)
+            self._fail(piece.version, error)
         else:
-            if wire.Segment(version=version, first=first, last=last) in self.assignment.segments:
-                self._engine.stages.add(version, first, last, segment)
-                log.info("loaded branches %d to %d of %s", first, last, version[:12])
+            if graph and piece in self._wanted():
+                self._engine.stages.add(piece, graph, threads)
         return_freed_memory()
         self._engine.changed.fire()
-        self._changed()
+        self._engine.news.set()
+
+    async def _load_exit(
+        self, piece: Piece, manifest: Manifest, exit: Exit, threads: int
+    ) -> Head | None:
+        given = manifest.crossing(piece.last + 1)
+        head = await asyncio.to_thread(Head, exit, self._blobs, given, threads)
+        if not exit.check:
+            return head
+        time_ms, refusal = await asyncio.to_thread(
+            try_exit, manifest, exit, exit.check, head, self._blobs, self._gflops
+        )
+        fitness = self._engine.vitals.of(piece.version)
+        fitness.exit_ms[exit.name] = time_ms
+        if refusal:
+            log.warning(
+                "exit %s of %s is not used here: %s", exit.name, piece.version[:12], refusal
+            )
+            fitness.refused_exits[exit.name] = refusal
+        return None if refusal else head
 
     async def _get(self, sha256: str) -> None:
         if not await asyncio.to_thread(self._blobs.holds, sha256):
@@ -121,12 +160,9 @@ class Holdings:
             if self._missing():
                 return
             manifests = self._engine.stages.manifests
+            pieces = (piece for piece in self._wanted() if piece.version in manifests)
             needed = {
-                blob.sha256
-                for s in self.assignment.segments
-                if s.version in manifests
-                for part in manifests[s.version].branches[s.first : s.last + 1]
-                for blob in part.blobs()
+                b.sha256 for piece in pieces for part in self._parts(piece) for b in part.blobs()
             }
             await asyncio.to_thread(
                 write_file, self._saved, self.assignment.SerializeToString(), 0o600

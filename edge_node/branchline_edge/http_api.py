@@ -44,7 +44,8 @@ def create_gate(engine: Engine, is_ready: Callable[[], bool], *routers: APIRoute
             task: Any = asyncio.current_task()
             hangups.watch(task, receive)
             try:
-                reply = await call(engine, match[1] or match[2], match[3] or "", headers, body)
+                name, version = match[1] or match[2], match[3] or ""
+                reply = await call(engine, name, version, scope["query_string"], headers, body)
             finally:
                 if hangups.forget(task):
                     raise ClientDisconnect

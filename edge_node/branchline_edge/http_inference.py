@@ -21,26 +21,37 @@ from branchline_edge import open_inference
 from branchline_edge.bodies import read_parts
 from branchline_edge.engine import Engine
 from branchline_edge.predictions import predictions_of
+from branchline_edge.served import Share, is_degraded
+from branchline_edge.terms import wishes_in_query
 
 _JSON_LENGTH = b"inference-header-content-length"
 
 
-async def predict(engine: Engine, name: str, version: str, headers: Headers, body: bytes) -> Reply:
+async def predict(
+    engine: Engine, name: str, version: str, query: bytes, headers: Headers, body: bytes
+) -> Reply:
     content_type, memory = headers.get(b"content-type", b""), engine.machine.waiting_bytes
+    wishes = wishes_in_query(query)
     model, shares = await engine.serve(
-        name, version, lambda model: read_parts(model, body, content_type, memory)
+        name, version, lambda model: read_parts(model, body, content_type, memory), wishes
     )
     document = {
         "model": name,
         "version": model.version,
         "predictions": predictions_of(model.manifest, shares),
-        "route": shares[-1][0].route if shares else [],
-        "degraded": False,
+        "route": shares[0][0].route if len(shares) == 1 else _longest_route(shares),
+        "degraded": wishes.allow_degraded and is_degraded(shares),
     }
     return Reply(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
-async def infer(engine: Engine, name: str, version: str, headers: Headers, body: bytes) -> Reply:
+def _longest_route(shares: list[Share]) -> list[str]:
+    return max((answer.route for answer, _ in shares), key=len, default=[])
+
+
+async def infer(
+    engine: Engine, name: str, version: str, query: bytes, headers: Headers, body: bytes
+) -> Reply:
     """JSON, followed by raw tensors if a header says where the JSON ends."""
     engine.model(name, version)
     length = headers.get(_JSON_LENGTH, b"%d" % len(body))
@@ -52,12 +63,15 @@ async def infer(engine: Engine, name: str, version: str, headers: Headers, body:
     except orjson.JSONDecodeError as error:
         raise InvalidInput(f"the request is not valid JSON: {error}") from error
     tensors = _read_inputs(_entries(request, "inputs"), view[int(length) :])
-    all_binary = _parameters(request).get("binary_data_output", False)
+    parameters = _parameters(request)
+    all_binary = parameters.get("binary_data_output", False)
     binary = {
         entry["name"]: _parameters(entry).get("binary_data", all_binary)
         for entry in _entries(request, "outputs")
     }
-    model, outputs = await open_inference.infer(engine, name, version, tensors, list(binary))
+    model, outputs, degraded = await open_inference.infer(
+        engine, name, version, tensors, list(binary), parameters
+    )
 
     described, raws = [], []
     for output, array in outputs.items():
@@ -67,7 +81,13 @@ async def infer(engine: Engine, name: str, version: str, headers: Headers, body:
             described.append({**entry, "parameters": {"binary_data_size": len(raws[-1])}})
         else:
             described.append({**entry, "data": jsonable(array.reshape(-1))})
-    document = {"model_name": name, "model_version": model.version, "outputs": described}
+    document: dict[str, Any] = {
+        "model_name": name,
+        "model_version": model.version,
+        "outputs": described,
+    }
+    if degraded:
+        document["parameters"] = {"degraded": True}
     if isinstance(request.get("id"), str):
         document["id"] = request["id"]
     head = orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)

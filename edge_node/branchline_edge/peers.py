@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 import grpc
@@ -12,7 +13,8 @@ from branchline.service import rpc
 from branchline.tensors import Tensors
 from branchline.wire.control_pb2 import Peer
 from branchline.wire.relay_pb2 import DESCRIPTOR, Frame, Hop
-from branchline_edge.frames import Outbox, incoming, unpack
+from branchline_edge.frames import Outbox, incoming, pack, unpack
+from branchline_edge.terms import Terms
 
 RELAY = DESCRIPTOR.services_by_name["Relay"]
 CALLEE_HEADER = "branchline-node"  # whom the caller means: addresses get reused
@@ -27,9 +29,9 @@ class _Stream:
         self.closed = False
         self.task = asyncio.create_task(self._run(address, key))
 
-    async def request(self, frame: Frame, tensors: Tensors) -> Frame:
+    async def request(self, frame: Frame, size: int) -> Frame:
         frame.id = number = next(self._ids)
-        self._outbox.send(frame, tensors)
+        self._outbox.send(frame, size)
         self._pending[number] = asyncio.get_running_loop().create_future()
         try:
             return await self._pending[number]
@@ -63,6 +65,9 @@ class Peers:
     def __init__(self) -> None:
         self.known: Mapping[str, Peer] = {}
         self.on_failure: Callable[[str], None] = lambda name: None
+        # The peer, the bytes both ways, and the frame's `link_ms` and `gap_ms`.
+        self.on_transfer: Callable[[str, int, float, float], None] = lambda *figures: None
+        self._link_ms: dict[str, float] = {}  # of the latest batch
         self._key = ""
         self._streams: dict[str, _Stream] = {}
 
@@ -82,23 +87,36 @@ class Peers:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def forward(
-        self, version: str, route: Sequence[Hop], tensors: Tensors
+        self, route: Sequence[Hop], tensors: Tensors, terms: Terms, encoding: str
     ) -> tuple[Tensors, list[float]]:
-        """Send a batch along the rest of its route; return the outputs and each hop's time."""
+        """Send a batch along the rest of its route; return its result and each hop's time."""
         name = route[0].node
+        version, rows, exits, lossy, degrade, _ = terms
+        frame = Frame(
+            version=version, route=route, rows=rows, exits=exits, lossy=lossy, degrade=degrade
+        )
+        size = await pack(frame, tensors, encoding)
+        if (left := terms.seconds_left()) is not None:
+            frame.budget_ms = 1000 * left - 1.2 * self._link_ms.get(name, 0) - 1
         try:
-            reply = await self.request(name, Frame(version=version, route=route), tensors)
+            reply, link_ms = await self.request(name, frame, size)
         except BranchlineError:
             self.on_failure(name)
             raise
         if reply.status:
             raise from_status(reply.status, reply.error)
-        return unpack(reply), reply.compute_ms[:]
+        result, self._link_ms[name] = await unpack(reply), link_ms
+        size += sum([array.nbytes for array in result.values()])
+        self.on_transfer(name, size, link_ms, reply.gap_ms)
+        return result, reply.compute_ms[:]
 
-    async def request(self, name: str, frame: Frame, tensors: Tensors) -> Frame:
+    async def request(self, name: str, frame: Frame, size: int) -> tuple[Frame, float]:
+        """The reply, and the milliseconds that it and the request spent on the link."""
         stream = self._streams.get(name)
         if stream is None or stream.closed:
             if name not in self.known:
                 raise Unavailable(f"{name} is not in the cluster")
             stream = self._streams[name] = _Stream(name, self.known[name].address, self._key)
-        return await stream.request(frame, tensors)
+        start = time.perf_counter()
+        reply = await stream.request(frame, size)
+        return reply, max(1000 * (time.perf_counter() - start) - reply.held_ms, 0.001)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from branchline.bundle.manifest import ClassOutput, Manifest
+from branchline.cascade import DEGRADED, ORIGIN, origin_name
 from branchline.errors import InvalidInput
-from branchline.tensors import Array, jsonable
+from branchline.tensors import Tensors, jsonable
 from branchline_edge.served import Answer, Share
 
 
@@ -23,7 +24,7 @@ def predictions_of(manifest: Manifest, shares: Sequence[Share]) -> list[Any]:
 def _predict(manifest: Manifest, answer: Answer) -> list[Any]:
     outputs = answer.outputs
     if isinstance(manifest.output, ClassOutput):
-        return _classes(manifest.output, outputs[manifest.output.tensor])
+        return _classes(manifest, manifest.output, outputs)
     if all(array.shape[:1] == (answer.rows,) for array in outputs.values()):
         columns = [list(jsonable(array)) for array in outputs.values()]
     else:  # the outputs have no rows of their own, and are one prediction
@@ -33,8 +34,8 @@ def _predict(manifest: Manifest, answer: Answer) -> list[Any]:
     return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _classes(spec: ClassOutput, scores: Array) -> list[Any]:
-    labels = spec.labels
+def _classes(manifest: Manifest, spec: ClassOutput, outputs: Tensors) -> list[Any]:
+    labels, scores = spec.labels, outputs[spec.tensor]
     if scores.size % len(labels):
         raise InvalidInput(f"the model gave scores of shape {list(scores.shape)} for this input")
     scores = scores.reshape(-1, len(labels)).astype(np.float64)
@@ -42,9 +43,15 @@ def _classes(spec: ClassOutput, scores: Array) -> list[Any]:
     if spec.scores == "logits":
         with np.errstate(invalid="ignore"):
             top = 1 / np.exp(scores - top[:, None]).sum(axis=1)
-    return [
+    found: list[dict[str, Any]] = [
         {"label": labels[index], "index": index, "confidence": confidence, "exit": "final"}
         if confidence == confidence  # scores that are NaN name no class
         else {"label": None, "index": None, "confidence": None, "exit": "final"}
         for index, confidence in zip(best.tolist(), top.round(6).tolist(), strict=True)
     ]
+    if ORIGIN in outputs:
+        for prediction, origin in zip(found, outputs[ORIGIN].tolist(), strict=True):
+            prediction["exit"] = origin_name(manifest, origin)
+            if origin & DEGRADED:
+                prediction["degraded"] = True
+    return found

@@ -4,22 +4,28 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
 from time import perf_counter
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from branchline.bundle.manifest import Manifest
-from branchline.errors import InvalidInput, TooLarge, Unavailable
+from branchline.bundle.manifest import ClassOutput, Manifest
+from branchline.cascade import DEGRADED, ORIGIN
+from branchline.errors import InvalidInput, TooLarge
 from branchline.sizes import MB, format_size
-from branchline.tensors import Tensors
+from branchline.tensors import Array, Tensors
 from branchline.wire import control_pb2 as wire
 from branchline.wire.relay_pb2 import Hop
+from branchline_edge.audit import Audit
 from branchline_edge.batching import Batcher
+from branchline_edge.routing import Routes
 from branchline_edge.signature import Signature
+from branchline_edge.stages import PICTURE
+from branchline_edge.terms import Terms, Wishes
+from branchline_edge.traffic import Traffic
 
-Follow: TypeAlias = Callable[[str, Sequence[Hop], Tensors], Awaitable[tuple[Tensors, list[float]]]]
+Follow: TypeAlias = Callable[
+    [Sequence[Hop], Tensors, Terms], Awaitable[tuple[Tensors, list[float]]]
+]
+Ask: TypeAlias = tuple[Wishes, float | None]  # with the moment at which to degrade
 
 # A batch grows until its tensors or its time, as profiled, reach one of these.
 BATCH_WORK_BYTES = 4 * MB
@@ -30,8 +36,8 @@ BATCH_MS = 50
 class Answer:
     """What one batch gave."""
 
-    outputs: Tensors
-    route: list[str]
+    outputs: Tensors  # a result, as in `branchline.cascade`
+    route: list[str]  # as far as any row went
     rows: int  # of the input; -1 if its tensors have no common first axis
     predictions: list[Any] | None = None  # made once for the batch, by whoever first needs them
 
@@ -41,16 +47,24 @@ Share: TypeAlias = tuple[Answer, slice | None]  # a request's rows in a batch; N
 
 class Served:
     def __init__(
-        self, name: str, version: str, manifest: Manifest, follow: Follow, memory_bytes: int
+        self,
+        name: str,
+        entry: wire.Model,
+        manifest: Manifest,
+        follow: Follow,
+        memory_bytes: int,
+        changed: Callable[[], None],
     ) -> None:
-        self.name, self.version, self.manifest = name, version, manifest
+        self.name, self.version, self.manifest = name, entry.version, manifest
         self.signature = Signature(manifest)
         self.problem = ""
-        self.route: list[Hop] = []
-        self._nodes: list[str] = []
+        self.routes = Routes()
+        self.traffic = Traffic(name, entry.release, manifest, changed)
+        self.has_exits = any(branch.exit for branch in manifest.branches)
         self._follow = follow
-        self._requests = 0
-        self._times: deque[list[float]] = deque(maxlen=64)
+        self._audit = manifest.tolerance and Audit(
+            manifest, manifest.tolerance.allowed, self._exact_scores, self.traffic.withdraw
+        )
 
         work = max(1, *(branch.work_bytes for branch in manifest.branches))
         time_ms = sum(branch.time_ms for branch in manifest.branches) or 1e-6
@@ -63,27 +77,25 @@ class Served:
         self._batcher = Batcher(self._run, self._batch_bytes)
 
     def update(self, entry: wire.Model) -> None:
-        if entry.route[:] != self.route:
-            self.route, self._nodes = entry.route[:], [hop.node for hop in entry.route]
-            self._requests, self._times = 0, deque(maxlen=64)
         self.problem = entry.problem
-        self._batcher.in_flight = max(1, entry.in_flight)
+        self.routes.update(entry.routes)
+        self.traffic.rule_out(entry.withdrawn)
+        self._batcher.in_flight = max(1, sum(route.in_flight for route in entry.routes))
 
-    def timing(self) -> wire.Timing | None:
-        if not self._times:
-            return None
-        total_ms, *compute_ms = map(median, zip(*self._times, strict=True))
+    def timing(self) -> wire.Timing:
         return wire.Timing(
-            requests=self._requests, total_ms=total_ms, compute_ms=compute_ms, route=self.route
+            routes=[route.timing() for route in self.routes.all if route.times],
+            answers=self.traffic.answers(),
+            checked=self._audit.checked if self._audit else 0,
+            differing=self._audit.differing if self._audit else 0,
         )
 
-    async def infer(self, parts: Sequence[Tensors]) -> list[Share]:
+    async def infer(self, parts: Sequence[Tensors], ask: Ask) -> list[Share]:
         """Run the parts of one request. Large ones go in pieces, and so hold up no others."""
-        self._requests += 1
         if len(parts) == 1:
             rows, size, kind = self.signature.check(parts[0])
             if rows > 0 and size <= self._batch_bytes:
-                return [await self._batcher.submit(parts[0], rows, size, kind)]
+                return [await self._submit(parts[0], rows, size, kind, ask)]
         checked = [(part, *self.signature.check(part)) for part in parts]
         shares: list[Share] = []
         window: deque[tuple[asyncio.Future[Share], int]] = deque()
@@ -93,7 +105,7 @@ class Served:
                 while window and waiting_bytes > self._batch_bytes * self._batcher.in_flight:
                     shares.append(await window[0][0])
                     waiting_bytes -= window.popleft()[1]
-                window.append((self._submit(*piece), piece[2]))
+                window.append((self._submit(*piece, ask), piece[2]))
                 waiting_bytes += piece[2]
             shares += [await future for future, _ in window]
         finally:
@@ -115,38 +127,65 @@ class Served:
             yield piece, count, size * count // rows, kind
 
     def _submit(
-        self, tensors: Tensors, rows: int, size: int, kind: Hashable
+        self, tensors: Tensors, rows: int, size: int, kind: Hashable, ask: Ask
     ) -> asyncio.Future[Share]:
         if size > self._max_bytes:
             raise TooLarge(
                 f"this model can take {format_size(self._max_bytes)} in one piece within this "
                 f"node's memory, and the input is {format_size(size)}"
             )
-        if rows or kind is None:
-            return self._batcher.submit(tensors, rows, size, kind)
+        if kind is None:
+            return self._batcher.submit(tensors, rows, size, None, ask)
+        if rows:
+            return self._batcher.submit(tensors, rows, size, (kind, ask[0]), ask)
         empty: asyncio.Future[Share] = asyncio.get_running_loop().create_future()
-        empty.set_result((Answer(self.signature.no_rows(tensors), self._nodes, 0), None))
+        empty.set_result((Answer(self.signature.no_rows(tensors), [], 0), None))
         return empty
 
-    async def _run(self, tensors: Tensors) -> Answer:
-        route, nodes, times = self.route, self._nodes, self._times
-        if not route:
-            raise Unavailable("it has no route from this node yet")
-        rows, _, kind = self.signature.check(tensors)
+    async def _run(self, tensors: Tensors, ask: Ask) -> Answer:
+        (wishes, deadline), route, traffic = ask, self.routes.choose(), self.traffic
+        rows, size, kind = self.signature.check(tensors)
+        exits, lossy = (0, False) if wishes.exact else (traffic.exits, traffic.lossy)
+        terms = Terms(self.version, max(rows, 0), exits, lossy, wishes.allow_degraded, deadline)
+        route.under_way += 1
         start = perf_counter()
-        outputs, compute_ms = await self._follow(self.version, route, tensors)
-        times.append([1000 * (perf_counter() - start), *compute_ms])
+        try:
+            outputs, compute_ms = await self._follow(route.hops, tensors, terms)
+        finally:
+            route.under_way -= 1
         if kind is not None and any(array.shape[:1] != (rows,) for array in outputs.values()):
             raise InvalidInput("the model did not give one row for each row of this input")
-        return Answer(outputs, nodes, rows)
+
+        if wishes is not _AUDIT:
+            route.times.append([1000 * (perf_counter() - start), *compute_ms])
+            route.rows += max(rows, 1)
+            sent = min(tensors[PICTURE].nbytes, size) if PICTURE in tensors else size
+            traffic.count_input(max(rows, 1) if self.manifest.row_wise else 1, sent)
+        if self._audit and (exits or lossy):
+            scores = self._scores(outputs)
+            traffic.count_answers(len(scores), outputs.get(ORIGIN))
+            self._audit.observe(tensors, outputs, scores)
+        return Answer(outputs, route.nodes[: len(compute_ms)], rows)
+
+    def _scores(self, outputs: Tensors) -> Array:
+        spec = self.manifest.output
+        assert isinstance(spec, ClassOutput)
+        return outputs[spec.tensor].reshape(-1, len(spec.labels))
+
+    async def _exact_scores(self, tensors: Tensors) -> Array:
+        rows, size, _ = self.signature.check(tensors)
+        answer, _ = await self._batcher.submit(tensors, rows, size, None, (_AUDIT, None))
+        return self._scores(answer.outputs)
 
 
-def gather_outputs(shares: Sequence[Share]) -> Tensors:
-    """One request's own output tensors."""
-    pieces = [
-        answer.outputs if rows is None else {name: a[rows] for name, a in answer.outputs.items()}
-        for answer, rows in shares
-    ]
-    if len(pieces) == 1:
-        return pieces[0]
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+_AUDIT = Wishes(exact=True)  # told from callers' equal wishes by identity
+
+
+def own_rows(share: Share) -> Tensors:
+    answer, rows = share
+    return answer.outputs if rows is None else {n: a[rows] for n, a in answer.outputs.items()}
+
+
+def is_degraded(shares: Sequence[Share]) -> bool:
+    origins = (own_rows(share).get(ORIGIN) for share in shares)
+    return any(origin is not None and bool((origin >= DEGRADED).any()) for origin in origins)

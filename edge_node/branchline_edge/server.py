@@ -79,7 +79,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     try:
         # It leaves the cluster first, so that routes move away while its last requests finish.
         async with (
-            running(agent.holdings.run(), stop=stop),
+            running(agent.holdings.run(), engine.vitals.run(), stop=stop),
             serving_http(gate, listener),
             running(agent.run(), stop=stop),
         ):

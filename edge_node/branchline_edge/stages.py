@@ -1,14 +1,18 @@
-"""The branches that this node has loaded, and where their work runs."""
+"""The branches and exits that this node has loaded, and where their work runs."""
 
 import asyncio
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from time import perf_counter
+from time import perf_counter, process_time, thread_time
+from typing import Any, NamedTuple
 
 from branchline.bundle.manifest import MAX_BRANCHES, ImageInput, Manifest
+from branchline.cascade import Cascade
 from branchline.errors import InvalidInput, Unavailable
-from branchline.runtime import Segment
+from branchline.runtime import Head, Segment
 from branchline.tensors import DTYPES, Tensors
+from branchline_edge.terms import Terms
+from branchline_edge.vitals import Spent, Vitals
 
 PICTURE = ""  # the name under which a picture file's bytes travel; no ONNX tensor can have it
 # Work this short runs on the event loop, where a thread would cost more than it frees.
@@ -16,88 +20,140 @@ _QUICK_S = 0.001
 _SLOW_S = 0.003
 
 
-class _Stage:
-    def __init__(self, segment: Segment, predictable: bool) -> None:
-        self.segment = segment
-        self.predictable = predictable  # its time follows from its input's size
-        self.quick_bytes = -1  # inputs up to this size have been quick
+class Piece(NamedTuple):
+    """Branches `first` to `last` of a version, or with `exit` the exit of the last."""
 
-    def run(self, tensors: Tensors, size: int) -> tuple[Tensors, float]:
-        start = perf_counter()
-        results = self.segment.run(tensors)
-        elapsed = perf_counter() - start
+    version: str
+    first: int
+    last: int
+    exit: bool = False
+
+
+class _Stage:
+    def __init__(
+        self, piece: Piece, graph: Segment | Head, manifest: Manifest, threads: int
+    ) -> None:
+        self.piece, self.graph, self.threads = piece, graph, threads
+        branches = [] if piece.exit else manifest.branches[piece.first : piece.last + 1]
+        self.profiled_ms = sum(branch.time_ms for branch in branches)
+        self.predictable = manifest.row_wise  # its time follows from its input's size
+        self.quick_bytes = -1  # inputs up to this size have been quick
+        self.seconds_per_byte = 0.0  # as of its latest runs
+
+    def learn(self, size: int, elapsed: float) -> None:
         if elapsed < _QUICK_S and self.predictable:
             self.quick_bytes = max(self.quick_bytes, size)
         elif elapsed > _SLOW_S:
             self.quick_bytes = min(self.quick_bytes, size // 2)
-        return results, elapsed
+
+    def timed(self, tensors: Tensors) -> tuple[Any, Spent]:
+        wall, process, thread = perf_counter(), process_time(), thread_time()
+        result = self.graph.run(tensors)
+        return result, Spent(
+            perf_counter() - wall, process_time() - process, thread_time() - thread
+        )
 
 
 class Stages:
-    def __init__(self, node: str, max_pixels: int) -> None:
+    def __init__(self, node: str, max_pixels: int, vitals: Vitals) -> None:
         self.manifests: dict[str, Manifest] = {}  # by version
-        self._node, self._max_pixels = node, max_pixels
-        self._stages: dict[tuple[str, int, int], _Stage] = {}
+        self._node, self._max_pixels, self._vitals = node, max_pixels, vitals
+        self._stages: dict[Piece, _Stage] = {}
         self._chains: dict[tuple[str, int, int], list[_Stage]] = {}
         # One of each: a run already uses every core, and one picture at a time bounds memory.
         self._runner = ThreadPoolExecutor(1, "run")
         self._decoder = ThreadPoolExecutor(1, "decode")
 
-    def loaded(self) -> list[tuple[str, int, int]]:
+    def loaded(self) -> list[Piece]:
         return sorted(self._stages)
 
-    def add(self, version: str, first: int, last: int, segment: Segment) -> None:
-        self._stages[version, first, last] = _Stage(segment, self.manifests[version].row_wise)
+    def add(self, piece: Piece, graph: Segment | Head, threads: int) -> None:
+        self._stages[piece] = _Stage(piece, graph, self.manifests[piece.version], threads)
         self._chains.clear()
 
-    def keep_only(
-        self, segments: Collection[tuple[str, int, int]], versions: Collection[str]
-    ) -> None:
-        self._stages = {key: stage for key, stage in self._stages.items() if key in segments}
+    def keep_only(self, pieces: Collection[Piece], versions: Collection[str]) -> None:
+        self._stages = {piece: stage for piece, stage in self._stages.items() if piece in pieces}
         self.manifests = {v: m for v, m in self.manifests.items() if v in versions}
         self._chains.clear()
 
     async def run(
-        self, version: str, first: int, last: int, tensors: Tensors
-    ) -> tuple[Tensors, float]:
-        """Run these branches; return what crosses the next cut, and the milliseconds spent."""
-        key = (version, first, last)
+        self, first: int, last: int, cascade: Cascade, terms: Terms, times: list[float]
+    ) -> None:
+        """Take the open rows past these branches and their exits, adding to the last of `times`.
+
+        Raises TimeoutError when the deadline would pass and the cascade has something to give.
+        """
+        key = (terms.version, first, last)
         if (chain := self._chains.get(key)) is None:
             if not (chain := self._chain(*key)):
                 raise Unavailable(f"{self._node} has not loaded branches {first} to {last}")
             self._chains[key] = chain
-        if PICTURE in tensors:
-            tensors = await self.decode(self.manifests[version], tensors)
-        total = 0.0
         for stage in chain:
-            size = sum([array.nbytes for array in tensors.values()])
+            branch, is_exit = stage.piece[2:]
+            may_answer = is_exit and bool(terms.exits >> branch & 1)
+            if not stage.graph.outputs or (is_exit and not may_answer and not terms.degrade):
+                continue
+            if PICTURE in cascade.tensors:
+                times[-1] += 1000 * await self.decode(cascade, terms.version)
+            size = sum([array.nbytes for array in cascade.tensors.values()])
+            left = terms.seconds_left() if cascade.can_degrade else None
+            if left is not None and left < stage.seconds_per_byte * size:
+                stage.seconds_per_byte *= 0.98  # or one slow run would rule the stage out for good
+                raise TimeoutError
             if size <= stage.quick_bytes:
-                tensors, elapsed = stage.run(tensors, size)
+                start = perf_counter()
+                result: Any = stage.graph.run(cascade.tensors)
+                elapsed = perf_counter() - start
             else:
-                loop = asyncio.get_running_loop()
-                tensors, elapsed = await loop.run_in_executor(
-                    self._runner, stage.run, tensors, size
-                )
-            total += elapsed
-        return tensors, 1000 * total
+                result, elapsed = await self._on_thread(stage, cascade, terms, size, left)
+            stage.learn(size, elapsed)
+            times[-1] += 1000 * elapsed
+            if not is_exit:
+                cascade.tensors = result
+                continue
+            cascade.offer(branch, result, may_answer)
+            if cascade.result is not None:
+                break
 
-    async def decode(self, manifest: Manifest, tensors: Tensors) -> Tensors:
+    async def _on_thread(
+        self, stage: _Stage, cascade: Cascade, terms: Terms, size: int, left: float | None
+    ) -> tuple[Any, float]:
+        running = asyncio.get_running_loop().run_in_executor(
+            self._runner, stage.timed, cascade.tensors
+        )
+        result, spent = await asyncio.wait_for(running, left)
+        rate = spent.wall_s / max(size, 1)
+        stage.seconds_per_byte = (rate + (stage.seconds_per_byte or rate)) / 2
+        rows = cascade.open_rows or terms.rows
+        self._vitals.note(terms.version, spent, stage.threads, stage.profiled_ms, rows)
+        return result, spent.wall_s
+
+    async def decode(self, cascade: Cascade, version: str) -> float:
+        """Turn the cascade's picture into the model's input; return the seconds spent."""
         from branchline.images import read_image
 
-        if not isinstance(manifest.input, ImageInput):
+        if (manifest := self.manifests.get(version)) is None:
+            raise Unavailable(f"{self._node} no longer has this version")
+        if not isinstance(picture := manifest.input, ImageInput):
             raise InvalidInput("this model takes no pictures")
-        row = await asyncio.get_running_loop().run_in_executor(
-            self._decoder, read_image, tensors[PICTURE].tobytes(), manifest.input, self._max_pixels
-        )
-        spec = manifest.inputs[0]
-        return {spec.name: row[None].astype(DTYPES[spec.datatype], copy=False)}
+        spec, data = manifest.inputs[0], cascade.tensors[PICTURE].tobytes()
+
+        def work() -> tuple[Tensors, float]:
+            start = perf_counter()
+            row = read_image(data, picture, self._max_pixels)
+            tensors = {spec.name: row[None].astype(DTYPES[spec.datatype], copy=False)}
+            return tensors, perf_counter() - start
+
+        loop = asyncio.get_running_loop()
+        cascade.tensors, elapsed = await loop.run_in_executor(self._decoder, work)
+        return elapsed
 
     def _chain(self, version: str, first: int, last: int) -> list[_Stage]:
-        """Loaded segments that make up exactly these branches, the longest first."""
-        for end in range(min(last, MAX_BRANCHES), first - 1, -1):
-            if stage := self._stages.get((version, first, end)):
-                if end == last:
-                    return [stage]
-                if rest := self._chain(version, end + 1, last):
-                    return [stage, *rest]
+        """Loaded stages that make up exactly these branches, with the exits between them."""
+        for end in range(first, min(last, MAX_BRANCHES) + 1):
+            if stage := self._stages.get(Piece(version, first, end)):
+                head = self._stages.get(Piece(version, end, end, True))
+                rest = self._chain(version, end + 1, last)
+                if rest or end == last:
+                    return [stage, *([head] if head else []), *rest]
         return []

@@ -14,7 +14,7 @@ from branchline.names import check_name
 from branchline.service.http import Gate, Headers, bounded, create_api
 from branchline.sizes import MB
 from branchline_orchestrator.members import Members
-from branchline_orchestrator.planner import Cluster, Placement, Profile, plan
+from branchline_orchestrator.planner import Cluster, Objective, Placement, Profile, plan
 from branchline_orchestrator.reconciler import Reconciler
 from branchline_orchestrator.shelf import Shelf
 from branchline_orchestrator.tokens import Tokens
@@ -28,7 +28,7 @@ class PlanRequest(Cluster):
 
     model: str | None = None
     profile: Profile | None = None
-    objective: Literal["latency"] = "latency"
+    objective: Objective = "latency"
     pin: tuple[str, ...] = ()
 
 
@@ -100,13 +100,15 @@ def _add_model_routes(api: FastAPI, reconciler: Reconciler, members: Members, sh
 
     @api.put("/v1/models/{name}")
     async def deploy(
-        name: str, request: Request, objective: Literal["latency"] = "latency", pin: str = ""
+        name: str, request: Request, objective: Objective = "latency", pin: str = ""
     ) -> dict[str, Any]:
         """Deploy the bundle in the body. Returns once the model answers on every node."""
         check_name(name, "model")
         with shelf.uploading():
             version = await shelf.add(request.stream())
-            await reconciler.deploy(name, version, [n.strip() for n in pin.split(",") if n.strip()])
+            await reconciler.deploy(
+                name, version, objective, [n.strip() for n in pin.split(",") if n.strip()]
+            )
         return await model(name)
 
     @api.post("/v1/models/{name}/rollback")
@@ -124,7 +126,8 @@ def _add_model_routes(api: FastAPI, reconciler: Reconciler, members: Members, sh
     async def placement(name: str) -> dict[str, Any]:
         """Each entry node's route, its predicted and measured times, and the routes that lost."""
         serving = reconciler.deployment(name)
-        return placement_view(name, reconciler.models[name], serving, members)
+        profile = shelf.profile(serving.release.version)
+        return placement_view(name, reconciler.models[name], serving, members, profile)
 
     @api.post("/v1/plan")
     async def what_if(request: PlanRequest) -> Placement:
@@ -136,4 +139,6 @@ def _add_model_routes(api: FastAPI, reconciler: Reconciler, members: Members, sh
             raise InvalidInput("give either `model`, the name of a deployed one, or `profile`")
         if not request.nodes:
             raise InvalidInput("`nodes` is empty; describe at least one")
-        return await asyncio.to_thread(plan, profile, request, request.pin)
+        return await asyncio.to_thread(
+            plan, profile, request, request.pin, objective=request.objective
+        )

@@ -33,35 +33,56 @@ def assignment_for(
             for name, model in models.items()
             if model.serving
         },
-        segments=[wire.Segment(version=v, first=first, last=last) for v, first, last in segments],
+        segments=segments,
         reserved_bytes=reserved,
     )
 
 
-def _holdings(node: str, deployments: list[Deployment]) -> tuple[list[tuple[str, int, int]], int]:
+def _holdings(node: str, deployments: list[Deployment]) -> tuple[list[wire.Segment], int]:
     sizes = {
-        (d.release.version, tuple(d.placement.segments(node))): d.placement.memory_bytes[node]
+        tuple(d.pieces(node)): d.placement.memory_bytes[node]
         for d in deployments
         if node in d.placement.memory_bytes
     }
-    segments = {(version, *segment) for version, held in sizes for segment in held}
-    return sorted(segments), sum(sizes.values())
+    pieces = sorted({piece for held in sizes for piece in held})
+    segments = [wire.Segment(version=v, first=a, last=b, exit=exit) for v, a, b, exit in pieces]
+    return segments, sum(sizes.values())
+
+
+def wire_hops(route: Route) -> list[Hop]:
+    return [
+        Hop(
+            node=hop.node,
+            first=hop.branches[0],
+            last=hop.branches[1],
+            encoding=hop.encoding,
+            exact_encoding=hop.exact_encoding,
+        )
+        for hop in route.hops
+    ]
 
 
 def _entry(node: str, member: Member, serving: Deployment, model: Model) -> wire.Model:
-    entry = wire.Model(version=serving.release.version, problem=model.problem)
-    route = next((r for r in serving.placement.routes if r.source == node), None)
-    if route:
-        entry.route.extend(
-            Hop(node=hop.node, first=hop.branches[0], last=hop.branches[1]) for hop in route.hops
-        )
-        entry.in_flight = _in_flight(route)
-    elif member.state == "ready" and not (model.loading or model.trial or model.problem):
+    entry = wire.Model(
+        version=serving.release.version,
+        release=serving.release.id,
+        problem=model.problem,
+        withdrawn=sorted(serving.withdrawn),
+        routes=[
+            wire.Route(hops=wire_hops(route), share=route.share, in_flight=_in_flight(route))
+            for route in serving.placement.routes
+            if route.source == node and route.share > 0
+        ],
+    )
+    if (
+        not (entry.routes or entry.problem or model.loading or model.trial)
+        and member.state == "ready"
+    ):
         entry.problem = f"{node} cannot reach the nodes that hold it; check --host and --advertise"
     return entry
 
 
 def _in_flight(route: Route) -> int:
     """Enough batches to keep the slowest stage busy, and no more, or they shrink to single rows."""
-    slowest_ms = max(2.0, *(hop.compute_ms for hop in route.hops))
+    slowest_ms = max(2.0, *(hop.reach * hop.compute_ms for hop in route.hops))
     return min(32, 1 + max(1, math.ceil(route.predicted_ms / slowest_ms)))

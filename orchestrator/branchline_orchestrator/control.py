@@ -56,7 +56,8 @@ def _checked(report: wire.Report) -> wire.Report:
     """One node's impossible figures must not stop the planning for all."""
     status = report.status
     try:
-        Node.model_validate(status, from_attributes=True)
+        for cores in (status.cores, status.cores * status.cpu_share):
+            Node(name="", gflops=status.gflops, cores=cores, memory_bytes=status.memory_bytes)
         for link in status.links.values():
             if link.reachable:
                 Link(source="", target="", rtt_ms=link.rtt_ms, mbit_per_s=link.mbit_per_s)

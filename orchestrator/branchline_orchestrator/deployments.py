@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel
 
-from branchline_orchestrator.planner import Placement
+from branchline_orchestrator.planner import Objective, Placement
 
 KEPT_RELEASES = 3  # earlier ones, for rollback
 
@@ -17,9 +16,13 @@ class Release(BaseModel, frozen=True):
     """One `deploy`."""
 
     version: str
-    objective: Literal["latency"] = "latency"
+    objective: Objective = "latency"
     pin: tuple[str, ...] = ()
     deployed_at: datetime
+
+    @property
+    def id(self) -> str:
+        return f"{self.version} {self.deployed_at.isoformat()}"
 
 
 class Deployment(BaseModel, frozen=True):
@@ -28,6 +31,13 @@ class Deployment(BaseModel, frozen=True):
     release: Release
     placement: Placement
     earlier: tuple[Release, ...] = ()
+    withdrawn: dict[str, str] = {}  # lossy steps that drift has ruled out, with the evidence
+
+    def pieces(self, node: str) -> list[tuple[str, int, int, bool]]:
+        """What the node must load, as the fields of the wire's `Segment`."""
+        version, spans = self.release.version, self.placement.segments(node)
+        exits = [(version, last, last, True) for _, last in spans if last in self.placement.exits]
+        return [*((version, first, last, False) for first, last in spans), *exits]
 
 
 @dataclass
@@ -44,13 +54,20 @@ class Model:
     serving: Deployment | None = None
     loading: Deployment | None = None  # what will serve next
     trial: Trial | None = None
-    planned_for: object = None  # the circumstances of the latest plan
+    planned_for: object = None  # the circumstances of the latest plan,
+    planned_with: object = None  # and its estimates
+    outdated_at: float | None = None  # when the estimates first differed from those
     problem: str = ""  # why `serving` has no working placement
     refused_by: set[str] = field(default_factory=set)  # the boots of nodes that cannot load it
     unsaved: bool = False
 
     def deployments(self) -> Iterator[Deployment]:
         return filter(None, (self.serving, self.loading))
+
+    def nodes(self) -> set[str]:
+        """Where the model's requests enter or run."""
+        placements = [deployment.placement for deployment in self.deployments()]
+        return {n for p in placements for n in (*p.memory_bytes, *(r.source for r in p.routes))}
 
     def memory_on(self, node: str) -> int:
         """What other models must leave free on the node."""

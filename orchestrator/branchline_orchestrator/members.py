@@ -5,20 +5,17 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Literal
 
 from branchline.errors import Conflict
 from branchline.names import check_name
 from branchline.service.process import Signal
 from branchline.wire import control_pb2 as wire
-from branchline_orchestrator.planner import Cluster, Link, Node
 
 log = logging.getLogger(__name__)
 
 SILENCE_S = 8.0  # a node that has not reported for this long is lost
 PROBING_S = 10.0  # a node is planned for by then, whatever links it has yet to try
-SAME_SPEED = 1.1  # measured speeds within this ratio differ by noise, not by hardware
 
 
 @dataclass
@@ -40,9 +37,6 @@ class Member:
             assignment.revision += 1
             self.assignment = assignment
             self.news.set()
-
-    def holds(self, version: str, first: int, last: int) -> bool:
-        return wire.Segment(version=version, first=first, last=last) in self.status.loaded
 
 
 class Members:
@@ -97,39 +91,9 @@ class Members:
             lambda: all(m.state == "lost" or m.status.revision >= n for m, n in sent), seconds
         )
 
-    def cluster(self) -> Cluster:
-        """The ready nodes and their links, as the planner sees them."""
-        ready = {n: m.status for n, m in self.connected().items() if m.state == "ready"}
-        speeds = _evened({name: status.gflops for name, status in ready.items()})
-        return Cluster(
-            nodes=[
-                Node(name=name, gflops=speeds[name], cores=s.cores, memory_bytes=s.memory_bytes)
-                for name, s in ready.items()
-            ],
-            links=[
-                Link(
-                    source=name,
-                    target=peer,
-                    rtt_ms=link.rtt_ms,
-                    mbit_per_s=link.mbit_per_s,
-                    two_way=name not in ready[peer].links,  # until the peer has tried for itself
-                )
-                for name, status in ready.items()
-                for peer, link in sorted(status.links.items())
-                if link.reachable and peer in ready
-            ],
-        )
+    def ready(self) -> dict[str, wire.Status]:
+        return {name: m.status for name, m in self.connected().items() if m.state == "ready"}
 
     def _touch(self) -> None:
         self.dirty.set()
         self.changed.fire()
-
-
-def _evened(speeds: dict[str, float]) -> dict[str, float]:
-    """Near-equal speeds made equal, or noise would send every request to one of several twins."""
-    groups: list[list[str]] = []
-    for name in sorted(speeds, key=speeds.__getitem__):
-        if not groups or speeds[name] > SAME_SPEED * speeds[groups[-1][0]]:
-            groups.append([])
-        groups[-1].append(name)
-    return {name: fmean(speeds[n] for n in group) for group in groups for name in group}

@@ -12,10 +12,12 @@ from datetime import UTC, datetime
 
 from branchline.errors import BranchlineError, Conflict, InvalidInput, NotFound, Unavailable
 from branchline.service.process import wait_for
+from branchline.wire.control_pb2 import Status
 from branchline_orchestrator.assignments import assignment_for
 from branchline_orchestrator.deployments import KEPT_RELEASES, Deployment, Model, Release, Trial
 from branchline_orchestrator.members import Members
-from branchline_orchestrator.planner import Cluster, plan
+from branchline_orchestrator.planner import Objective
+from branchline_orchestrator.replanning import note_withdrawals, replan
 from branchline_orchestrator.shelf import Shelf
 from branchline_orchestrator.store import Store
 from branchline_orchestrator.tokens import Tokens
@@ -33,7 +35,7 @@ class Reconciler:
             name: Model(serving=Deployment.model_validate_json(record))
             for name, record in store.load("deployment").items()
         }
-        self._awaited = {node for model in self.models.values() for node in _nodes_of(model)}
+        self._awaited = {node for model in self.models.values() for node in model.nodes()}
         self._started_at = members.clock()
         self._releases = 0  # counts the changes that may free memory for other models
         self._lock = asyncio.Lock()
@@ -43,13 +45,15 @@ class Reconciler:
             return model.serving
         raise NotFound(f"no model is named {name!r}; `branchline status` lists them")
 
-    async def deploy(self, name: str, version: str, pin: Sequence[str] = ()) -> None:
+    async def deploy(
+        self, name: str, version: str, objective: Objective, pin: Sequence[str]
+    ) -> None:
         """Return once every node answers with this version; on an error, nothing has changed."""
         async with self._lock:
             serving = self.models[name].serving if name in self.models else None
             earlier = (serving.release, *serving.earlier) if serving else ()
             earlier = tuple(r for r in earlier if r.version != version)[:KEPT_RELEASES]
-            trial = self._begin(name, version, pin, earlier)
+            trial = self._begin(name, version, objective, pin, earlier)
         await self._finish(name, trial)
 
     async def rollback(self, name: str) -> None:
@@ -57,7 +61,8 @@ class Reconciler:
             earlier = self.deployment(name).earlier
             if not earlier:
                 raise Conflict(f"{name!r} has no earlier version to go back to")
-            trial = self._begin(name, earlier[0].version, earlier[0].pin, earlier[1:])
+            back = earlier[0]
+            trial = self._begin(name, back.version, back.objective, back.pin, earlier[1:])
         await self._finish(name, trial)
 
     async def undeploy(self, name: str) -> None:
@@ -85,9 +90,9 @@ class Reconciler:
             if self._awaited and self._members.clock() - self._started_at < REJOIN_S:
                 return  # nodes serve from what they have until they are told otherwise
             self._awaited.clear()
-            cluster = self._members.cluster()
             for name, model in list(self.models.items()):
-                await self._plan(name, model, cluster)
+                note_withdrawals(name, model, self._members)
+                await self._plan(name, model)
                 await self._switch(name, model)
                 if not (model.serving or model.trial):
                     del self.models[name]
@@ -98,12 +103,19 @@ class Reconciler:
             self._shelf.keep_only({v for model in self.models.values() for v in model.versions()})
 
     def _begin(
-        self, name: str, version: str, pin: Sequence[str], earlier: tuple[Release, ...]
+        self,
+        name: str,
+        version: str,
+        objective: Objective,
+        pin: Sequence[str],
+        earlier: tuple[Release, ...],
     ) -> Trial:
         model = self.models.setdefault(name, Model())
         if model.trial:
             raise Conflict(f"{name!r} is being deployed already; wait for that to end")
-        release = Release(version=version, pin=tuple(pin), deployed_at=datetime.now(UTC))
+        release = Release(
+            version=version, objective=objective, pin=tuple(pin), deployed_at=datetime.now(UTC)
+        )
         model.trial = Trial(release, earlier, asyncio.get_running_loop().create_future())
         model.loading = None
         self._members.dirty.set()
@@ -125,51 +137,20 @@ class Reconciler:
         self._releases += 1
         self._members.dirty.set()
 
-    async def _plan(self, name: str, model: Model, cluster: Cluster) -> None:
-        """Plan again if the release, the nodes or their reach have changed."""
-        wanted = model.trial or model.serving
-        members = self._members.connected()
-        joining = {node for node, member in members.items() if member.state == "joining"}
-        if not wanted or (joining if model.trial else joining & _nodes_of(model)):
-            return
-        boots = {
-            node.name: members[node.name].status.boot
-            for node in cluster.nodes
-            if node.name in members
-        }
-        reach = {(link.source, link.target, link.two_way) for link in cluster.links}
-        circumstances = (wanted.release, boots, reach, set(model.refused_by), self._releases)
-        if circumstances == model.planned_for:
-            return
-        model.planned_for = circumstances
-
-        others = [other for other in self.models.values() if other is not model]
-        nodes = []
-        for node in cluster.nodes:
-            free = node.memory_bytes - sum(other.memory_on(node.name) for other in others)
-            refused = not model.trial and boots.get(node.name) in model.refused_by
-            nodes.append(node.model_copy(update={"memory_bytes": 0 if refused else max(free, 0)}))
-        current = [d.placement for d in model.deployments() if d.release == wanted.release]
+    async def _plan(self, name: str, model: Model) -> None:
+        others = (other for other in self.models.values() if other is not model)
         try:
-            placement = await asyncio.to_thread(
-                plan,
-                self._shelf.profile(wanted.release.version),
-                cluster.model_copy(update={"nodes": nodes}),
-                wanted.release.pin,
-                current[-1] if current else None,
-            )
+            planned = await replan(name, model, others, self._members, self._shelf, self._releases)
         except BranchlineError as error:
             if model.trial:
                 self._abandon(model, type(error)(f"cannot place {name!r}: {error}"))
-            else:
+            elif model.problem != str(error):
                 log.warning("cannot place %s: %s", name, error)
                 model.loading, model.problem = None, str(error)
             return
-        model.loading = Deployment(
-            release=wanted.release, placement=placement, earlier=wanted.earlier
-        )
-        if not model.trial:
-            model.problem = ""
+        if planned:
+            model.loading = planned
+            model.problem = model.problem if model.trial else ""
 
     async def _switch(self, name: str, model: Model) -> None:
         """Move the traffic once every node holds its part."""
@@ -186,11 +167,8 @@ class Reconciler:
                     model.refused_by.add(member.status.boot)
                     self._members.dirty.set()
                 return
-        for node, member in holders.items():
-            if not member or not all(
-                member.holds(version, *s) for s in loading.placement.segments(node)
-            ):
-                return
+        if not all(m and self._has_loaded(m.status, loading) for m in holders.values()):
+            return
         if model.trial:
             try:
                 await self._save(name, loading)
@@ -204,6 +182,16 @@ class Reconciler:
             log.info("%s %s runs on %s", name, version[:12], ", ".join(holders))
             model.unsaved = True
         model.serving, model.loading = loading, None
+
+    def _has_loaded(self, status: Status, deployment: Deployment) -> bool:
+        """An exit that the node refused counts: rows go past it there."""
+        version = deployment.release.version
+        loaded = {(s.version, s.first, s.last, s.exit) for s in status.loaded}
+        refused = status.fitness[version].refused_exits if version in status.fitness else {}
+        for number, branch in enumerate(self._shelf.profile(version).branches):
+            if branch.exit and branch.exit.name in refused:
+                loaded.add((version, number, number, True))
+        return loaded.issuperset(deployment.pieces(status.name))
 
     async def _save_placements(self) -> None:
         """Routes move whether or not the store is there; it catches up when it is."""
@@ -219,9 +207,3 @@ class Reconciler:
     async def _save(self, name: str, deployment: Deployment) -> None:
         record = deployment.model_dump_json().encode()
         await asyncio.to_thread(self._store.put, "deployment", name, record)
-
-
-def _nodes_of(model: Model) -> set[str]:
-    """The nodes where the model's requests enter or run."""
-    routes = [route for d in model.deployments() for route in d.placement.routes]
-    return {node for route in routes for node in (route.source, *(hop.node for hop in route.hops))}

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -115,8 +116,7 @@ def test_up_leaves_no_process_behind(tmp_path, ending):
 def test_the_demo_prints_a_curl_line_that_works():
     with subprocess.Popen([*COMMAND, "demo", "--keep"], stdout=subprocess.PIPE, text=True) as demo:
         try:
-            lines = [line.strip() for line in iter(demo.stdout.readline, "Ctrl-C stops the cluster.\n")
-                     if line or pytest.fail("the demo ended")]  # fmt: skip
+            lines = list(takewhile(lambda line: "Ctrl-C" not in line, map(str.strip, demo.stdout)))
             script = "\n".join(line for line in lines if line.startswith(("export", "curl")))
             need_program("curl")
             answer = orjson.loads(

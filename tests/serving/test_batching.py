@@ -15,7 +15,7 @@ def batches_for(requests, max_bytes=1000, cancel=()):
     """Submit (value, kind) pairs at once; return the batches that ran and the most at a time."""
     batches, running, most = [], 0, 0
 
-    async def run(tensors):
+    async def run(tensors, context):
         nonlocal running, most
         batches.append(tensors["x"].tolist())
         most = max(most, running := running + 1)
@@ -25,7 +25,9 @@ def batches_for(requests, max_bytes=1000, cancel=()):
 
     async def main():
         batcher = Batcher(run, max_bytes)
-        futures = {v: batcher.submit({"x": np.array([v])}, 1, 8, kind) for v, kind in requests}
+        futures = {
+            v: batcher.submit({"x": np.array([v])}, 1, 8, kind, None) for v, kind in requests
+        }
         for value in cancel:
             futures.pop(value).cancel()
         for value, future in futures.items():
@@ -72,8 +74,8 @@ def test_the_work_of_callers_who_hang_up_is_dropped(client, cluster, urls, tmp_p
 
     address = urlsplit(urls["node-1"])
     request = (
-        f"POST /v1/models/slow/predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {cluster.token}\r\n"
-        "Content-Length: 7\r\n\r\n[[[1]]]"
+        "POST /v1/models/slow/predict HTTP/1.1\r\nHost: x\r\n"
+        f"Authorization: Bearer {cluster.token}\r\nContent-Length: 7\r\n\r\n[[[1]]]"
     ).encode()
     callers = [socket.create_connection((address.hostname, address.port)) for _ in range(300)]
     for caller in callers:

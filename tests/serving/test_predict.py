@@ -268,7 +268,7 @@ def test_a_client_may_be_pointed_at_one_node(dense, cluster, urls):
 
 def test_the_placement_shows_measured_times(dense, client, post):
     post(PREDICT, npy(rows(1)))
-    route = eventually(lambda: (r := client.placement("dense")["routes"][0])["requests"] and r)
+    route = eventually(lambda: (r := client.placement("dense")["routes"][0])["rows"] and r)
     assert route["source"] == "node-1"
     assert route["measured_ms"] > sum(hop["measured_compute_ms"] for hop in route["hops"]) > 0
     assert route["alternatives"][0]["lost_because"] == "the nodes are pinned"

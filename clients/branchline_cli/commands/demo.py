@@ -71,7 +71,7 @@ def _query(client: "Client", rows: Any, labels: Any) -> None:
         right += answer["predictions"][0]["label"] == str(label)
     for _ in range(30):  # nodes report their timings each second
         placement = client.placement(NAME)
-        if any(route["requests"] for route in placement["routes"]):
+        if any(route["rows"] for route in placement["routes"]):
             break
         time.sleep(0.1)
     print()

@@ -18,7 +18,9 @@ def register(commands: Commands) -> None:
     add = add_command(commands, "deploy", _deploy, about, json=True).add_argument
     add("bundle", type=Path, metavar="M.bundle")
     add("--name", help="default: the file's name, without its ending")
-    add("--objective", choices=["latency"], default="latency")
+    add(
+        "--objective", choices=["latency", "throughput"], default="latency", help="default: latency"
+    )
     add(
         "--pin",
         type=options.names,

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from branchline.errors import BranchlineError, InvalidInput, TooLarge
+from branchline.errors import BranchlineError, InvalidInput, TooLarge, TooLate
 from branchline_cli.commands import Commands, add_command
 from branchline_cli.output import print_json, print_table
 
@@ -17,6 +17,9 @@ def register(commands: Commands) -> None:
     add = add_command(commands, "predict", _run, about, json=True).add_argument
     add("name", metavar="NAME")
     add("files", nargs="+", metavar="FILE", help="- is standard input")
+    add("--exact", action="store_true", help="use no early exit and no lossy hop")
+    add("--deadline-ms", type=float, metavar="MS", help="for each file")
+    add("--allow-degraded", action="store_true", help="take an unsure exit's answer over none")
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -30,8 +33,15 @@ def _run(args: argparse.Namespace) -> None:
         """A bad file is reported in its place, and the others still get their answers."""
         try:
             data = sys.stdin.buffer.read() if file == "-" else Path(file)
-            return {"file": file, **client.predict(args.name, data)}
-        except (InvalidInput, TooLarge) as error:
+            answer = client.predict(
+                args.name,
+                data,
+                exact=args.exact,
+                deadline_ms=args.deadline_ms,
+                allow_degraded=args.allow_degraded,
+            )
+            return {"file": file, **answer}
+        except (InvalidInput, TooLarge, TooLate) as error:
             return {"file": file, "error": str(error)}
         except OSError as error:
             return {"file": file, "error": error.strerror}
@@ -54,4 +64,5 @@ def _print(answers: list[dict[str, Any]]) -> None:
         for number, p in enumerate(answer.get("predictions", ()), 1)
     ]
     if rows:
-        print_table(list(rows[0]), (list(row.values()) for row in rows))
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        print_table(columns, ([row.get(column, "") for column in columns] for row in rows))
