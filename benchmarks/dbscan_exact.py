@@ -32,8 +32,8 @@ TABLES = {  # file: the columns that are no measurements
     "shapes/chameleon_t7_10k.csv": ["label"],
     "tables/pendigits.csv": ["label"],
     "tables/segmentation.csv": ["label"],
-    "workforce/occupancy.csv": [],
-    "water/china_surface_2021.csv": [],
+    "workforce/occupancy.csv": ["label"],
+    "water/china_surface_2021.csv": ["site_id", "label"],
     "households/train.csv": ["Target"],
 }
 
