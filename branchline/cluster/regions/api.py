@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from branchline.cluster import kdtree
 from branchline.cluster.kdtree import Tree
 from branchline.cluster.kernels import Array
-from branchline.cluster.regions import background, basins, hashing, merging, published
+from branchline.cluster.regions import background, basins, hashing, merging, published, rounding
 from branchline.cluster.regions.distinct import REACH, distinct_rows
 from branchline.cluster.regions.linking import dbscan_with_radii
 from branchline.cluster.regions.neighbours import Neighbours, nearest
@@ -110,23 +110,32 @@ class _Finder:
 def _divide(finder: _Finder, copies: Array, min_samples: int | None) -> background.Division:
     """The adaptive division, whose regions are clusters as they stand."""
     size, rows = len(copies), int(copies.sum())
-    count = _neighbour_count(size)
     smallest = min_samples or min(_SMALLEST, max(_neighbour_count(rows), 2), rows)
     if size <= _neighbour_count(rows) + 1 and (size < 4 or np.median(copies) >= smallest):
         # Too few values to have a density: much-repeated ones are the clusters, or all are one.
         region = np.arange(size) if copies.max() >= smallest else np.zeros(size, np.int64)
         is_noise, core = np.zeros(size, bool), np.zeros(region.max() + 1)
+    elif (spread := rounding.undo(finder.tree, copies)) is not None:
+        fine = _Finder(kdtree.build(spread), hashed=False)
+        region, is_noise, core = _grow(fine, np.ones(len(spread), np.int64), smallest)
+        originals = np.argsort(fine.tree.order)[:size]
+        kept, region = np.unique(region[originals], return_inverse=True)
+        is_noise, core = is_noise[originals], core[kept]
     else:
-        graph = finder.graph(count)
-        terrain = basins.survey(graph, copies)
-        basin, peaks = basins.climb(graph, terrain, copies >= smallest)
-        borders, width = basins.borders(finder.tree.points, graph, terrain, basin)
-        regions = merging.describe(terrain, copies, basin, peaks, width)
-        region = merging.grow(regions, borders, smallest)[basin]
-        del borders, regions, basin
-        region, is_noise, core = background.separate(graph, terrain, region)
+        region, is_noise, core = _grow(finder, copies, smallest)
     is_small = np.bincount(region, copies * ~is_noise) < smallest
     return background.Division(region, is_noise | is_small[region], core)
+
+
+def _grow(finder: _Finder, copies: Array, smallest: int) -> background.Division:
+    graph = finder.graph(_neighbour_count(len(copies)))
+    terrain = basins.survey(graph, copies)
+    basin, peaks = basins.climb(graph, terrain, copies >= smallest)
+    borders, width = basins.borders(finder.tree.points, graph, terrain, basin)
+    regions = merging.describe(terrain, copies, basin, peaks, width)
+    region = merging.grow(regions, borders, smallest)[basin]
+    del borders, regions, basin
+    return background.separate(graph, terrain, region)
 
 
 def _neighbour_count(points: int) -> int:

@@ -42,11 +42,11 @@ def separate(graph: Neighbours, terrain: Terrain, region: Array) -> Division:
     stands_out = is_dense | (core < floor - _ABOVE_FLOOR)
 
     patch = np.arange(len(region), dtype=np.int32)
-    _connect(graph.index, on_shelf, patch)
+    _connect(graph.indices, on_shelf, patch)
     flatten(patch)
-    in_patch = np.bincount(patch)[patch] >= graph.index.shape[1]
+    in_patch = np.bincount(patch)[patch] >= graph.indices.shape[1]
     touched = np.zeros(len(core), bool)
-    for column in graph.index.T[:4]:
+    for column in graph.indices.T[:4]:
         others = column[in_patch]
         touched[region[others[~on_shelf[others]]]] = True
     if 0 < touched.sum() <= (stands_out.sum() + 1) // 3:

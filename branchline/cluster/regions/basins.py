@@ -14,6 +14,7 @@ from branchline.cluster.regions.neighbours import Neighbours
 # the second only within a few of that neighbour's strides.
 _STEPS = 4
 _STRIDES = 2.2
+_RANDOM_ROUGHNESS = 0.12  # that of points scattered at random on a plane
 _TIE = 1 + 1e-6
 _CLOSEST = 1e-30
 
@@ -53,8 +54,8 @@ class Borders(NamedTuple):
 
 def survey(graph: Neighbours, copies: Array) -> Terrain:
     """Measure the density around every point. There must be at least two neighbours."""
-    size, count = graph.index.shape
-    terrain = Terrain(*np.empty((10, size), np.float32), np.empty(size, np.uint32))
+    size, count = graph.indices.shape
+    terrain = Terrain._make([*np.empty((10, size), np.float32), np.empty(size, np.uint32)])
     parts = spans(size, 4096)
     run_spans(lambda start, stop: _measure(graph.distance, terrain, start, stop), parts)
     np.log(terrain.spacing, out=terrain.level)
@@ -63,11 +64,13 @@ def survey(graph: Neighbours, copies: Array) -> Terrain:
     terrain.flatness[:] = terrain.level - terrain.near_level
     terrain.flatness[:] /= ranks.mean() - ranks[: count // 2].mean()
     if copies.max() > 1:
-        mass = np.log(sum((copies[column] for column in graph.index.T[:_STEPS]), copies))
-        mass *= np.clip(terrain.flatness.mean(), 0.05, 1)
-        terrain.level[:] -= mass
-        terrain.near_level[:] -= mass
+        flatness = float(np.clip(terrain.flatness.mean(), 0.05, 1))
+        mass = np.log(sum((copies[column] for column in graph.indices.T[:_STEPS]), copies))
+        terrain.level[:] -= flatness * mass
+        terrain.near_level[:] -= flatness * mass
     run_spans(lambda start, stop: _smooth(graph, terrain, start, stop), parts)
+    if copies.mean() >= 2:  # the grid that repeats sit on says nothing of how evenly they fall
+        terrain.roughness.clip(_RANDOM_ROUGHNESS, out=terrain.roughness)
     return terrain
 
 
@@ -76,7 +79,7 @@ def climb(graph: Neighbours, terrain: Terrain, is_heavy: Array) -> tuple[Array, 
 
     A heavy point has enough copies to be a cluster, so it takes no long step at all.
     """
-    parent = np.empty(len(graph.index), np.int32)
+    parent = np.empty(len(graph.indices), np.int32)
     run_spans(
         lambda start, stop: _step_up(graph, terrain, is_heavy, parent, start, stop),
         spans(len(parent), 4096),
@@ -104,7 +107,7 @@ def borders(
 
     def trace(start: int, stop: int) -> None:
         _halve(points, members, ends, np.empty(points.shape[1]), side, start, stop)
-        room = (ends[stop] - ends[start]) * graph.index.shape[1]  # mostly never touched
+        room = (ends[stop] - ends[start]) * graph.indices.shape[1]  # mostly never touched
         found = Borders(*np.empty((2, room), np.int32), *np.empty((5, room)))
         slot = np.full(len(width), -1)
         used = _trace(graph, terrain, basin, members, ends, side, slot, found, width, start, stop)
@@ -131,11 +134,11 @@ def _measure(distance: Array, terrain: Terrain, start: int, stop: int) -> None:
 
 @kernel
 def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
-    count = graph.index.shape[1]
+    count = graph.indices.shape[1]
     for point in range(start, stop):
-        bits, mutual, total, squares, rise = 0, 0, 0.0, 0.0, 0.0
+        bits, mutual, total, squares, rise = np.int64(0), np.int64(0), 0.0, 0.0, 0.0
         for rank in range(count):
-            other = np.uint32(graph.index[point, rank])
+            other = np.uint32(graph.indices[point, rank])
             step = terrain.level[other] - terrain.level[point]
             both = np.int64(graph.distance[point, rank] <= terrain.reach[other])
             bits |= both << rank
@@ -148,7 +151,7 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
         terrain.roughness[point] = np.sqrt(squares / max(mutual, 1))
         terrain.rise[point] = rise / count
         total, own = 0.0, terrain.stride[point]
-        for other in graph.index[point, :_STEPS]:
+        for other in graph.indices[point, :_STEPS]:
             total += abs(terrain.stride[other] - own) / (terrain.stride[other] + own)
         terrain.unevenness[point] = total / min(count, _STEPS)
 
@@ -157,7 +160,7 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
 def _step_up(
     graph: Neighbours, terrain: Terrain, is_heavy: Array, parent: Array, start: int, stop: int
 ) -> None:
-    index, level = graph.index, terrain.smooth
+    index, level = graph.indices, terrain.smooth
     for point in range(start, stop):
         parent[point] = point
         for rank in range(min(_STEPS, (index.shape[1] + 1) // 2)):
@@ -219,8 +222,8 @@ def _trace(
         opened = used
         for point in members[ends[own] : ends[own + 1]]:
             weight = np.exp(-np.float64(terrain.smooth[point]))
-            for rank in range(graph.index.shape[1]):
-                other = np.uint32(graph.index[point, rank])
+            for rank in range(graph.indices.shape[1]):
+                other = np.uint32(graph.indices[point, rank])
                 flow = weight * (terrain.mutual[point] >> rank & 1)
                 beyond = basin[other]
                 if beyond == own:

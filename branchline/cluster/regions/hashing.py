@@ -41,7 +41,7 @@ def hash_points(tree: Tree, count: int, radii: Array | None = None) -> Tables:
         keys = np.floor(along / width + rng.random(_HASHES))
         buckets[:, table] = np.unique(keys.view(f"V{8 * _HASHES}").ravel(), return_inverse=True)[1]
 
-    shared = (buckets[sample, None] == buckets[true.index]).any(axis=2)
+    shared = (buckets[sample, None] == buckets[true.indices]).any(axis=2)
     wanted = true.distance <= reach[:, None]
     return Tables(buckets, float(shared[wanted].mean()) if wanted.any() else 1.0)
 
@@ -59,7 +59,7 @@ def hashed_nearest(tree: Tree, count: int, tables: Tables) -> Neighbours:
         table = grouped_tree(tree.points, buckets)
         found = nearest(table, count)
         found.distance[found.distance > APART / 2] = np.inf
-        index[table.order, count:] = table.order[found.index]
+        index[table.order, count:] = table.order[found.indices]
         distance[table.order, count:] = found.distance
         # As bits, positive floats sort like whole numbers. A pair found twice ends up adjacent.
         packed = distance.view(np.uint32).astype(np.int64) << 32 | index
@@ -72,5 +72,5 @@ def hashed_nearest(tree: Tree, count: int, tables: Tables) -> Neighbours:
 
     graph = Neighbours(index[:, :count].copy(), distance[:, :count].copy())
     short = np.flatnonzero(np.isinf(graph.distance[:, -1]))
-    graph.index[short], graph.distance[short] = nearest(tree, count, short)
+    graph.indices[short], graph.distance[short] = nearest(tree, count, short)
     return graph

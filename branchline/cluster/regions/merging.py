@@ -29,7 +29,7 @@ def describe(terrain: Terrain, copies: Array, basin: Array, peaks: Array, width:
     summed = (copies, None, terrain.roughness, terrain.unevenness, terrain.flatness, weight)
     sums = [np.bincount(basin, values).astype(float) for values in summed]
     weighted_level = np.bincount(basin, weight * terrain.smooth)
-    return Regions(terrain.smooth[peaks].astype(float), width, *sums, weighted_level)
+    return Regions._make([terrain.smooth[peaks].astype(float), width, *sums, weighted_level])
 
 
 def separation(regions: Regions, borders: Borders) -> Array:
@@ -47,6 +47,7 @@ def separation(regions: Regions, borders: Borders) -> Array:
     spacing = np.exp(np.maximum(regions.peak[a], regions.peak[b]))
     width = np.minimum(regions.width[a], regions.width[b]) * spacing + 4
     flow = borders.flow * spacing
+    smaller = np.minimum(regions.points[a], regions.points[b])
     dimension = 1 / (mean(regions.flatness) + 0.02)
 
     valley = (borders.saddle - core) * dimension
@@ -68,7 +69,7 @@ def separation(regions: Regions, borders: Borders) -> Array:
         + 0.2 * np.log(regions.points.sum() / 1000)
         + 0.28 * thin
         - 0.45 * np.log(np.minimum(width, 600) / 50)
-        - 0.21 * np.log(np.minimum(regions.points[a], regions.points[b]).clip(max=2000) / 100)
+        - 0.21 * np.log(np.minimum(smaller, 2000) / 100)
     )
     score: Array = evidence - chance
 
@@ -76,7 +77,7 @@ def separation(regions: Regions, borders: Borders) -> Array:
     level = np.divide(
         borders.weighted_level, borders.weight, out=borders.saddle.copy(), where=borders.weight > 0
     )
-    links = (np.minimum(flow, width) - 20).clip(0)
+    links = (np.minimum(np.minimum(flow, width), smaller) - 20).clip(0)
     seam = ((level - core) * dimension - 0.2) * np.sqrt(links / 100) - 0.22 - 0.05 * thin
     return np.where(seam > 0, np.maximum(score, seam), score)
 

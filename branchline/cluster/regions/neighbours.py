@@ -14,7 +14,7 @@ from branchline.cluster.regions.packet import descend, gather, to_box, to_point
 class Neighbours(NamedTuple):
     """A row lists one point's neighbours, nearest first, without the point itself."""
 
-    index: Array  # int32
+    indices: Array  # int32
     distance: Array  # float32
 
 
@@ -32,7 +32,7 @@ def nearest(tree: Tree, count: int, queries: Array | None = None) -> Neighbours:
         _search(
             tree,
             asked[start:stop],
-            Neighbours(found.index[start:stop], found.distance[start:stop]),
+            Neighbours(found.indices[start:stop], found.distance[start:stop]),
             np.empty((width, LANES)),
             np.empty((count + 1, LANES)),  # rank 0 goes to the point itself
             np.empty((count + 1, LANES), np.int32),
@@ -95,5 +95,5 @@ def _search(
                 _offer(best, which, to_point(tree, packet, point), point)
         for lane in range(len(members)):
             for rank in range(last):
-                found.index[first + lane, rank] = which[rank + 1, lane]
+                found.indices[first + lane, rank] = which[rank + 1, lane]
                 found.distance[first + lane, rank] = np.sqrt(best[rank + 1, lane])
