@@ -24,7 +24,7 @@ COPY deploy/healthy /usr/local/bin/
 ENV PATH=/opt/branchline/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba
 USER 10001
 WORKDIR /state
-# Compiling the clustering kernels takes a minute or so. With "no", a node does it when it must.
+# Compiling the clustering kernels takes a while. With "no", a node does it when it must.
 ARG COMPILE_KERNELS=yes
 RUN [ "$COMPILE_KERNELS" = no ] || python -m branchline_edge.clustering.warm
 EXPOSE 7701 7801

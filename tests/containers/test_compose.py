@@ -16,7 +16,7 @@ from tests.support import call, eventually
 pytestmark = pytest.mark.timeout(600)  # the first test also builds the images
 
 # Too little for a node to start compiling its clustering kernels, which the images here lack.
-MEGABYTES = (480, 320, 200)
+MEGABYTES = (300, 240, 200)
 CPUS = (1, 0.9, 0.6)
 ROWS, LABELS = load_digits(return_X_y=True)
 
