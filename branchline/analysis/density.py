@@ -1,6 +1,7 @@
 """Density clustering of a table: exact DBSCAN under a given eps, else the multi-density method."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from branchline.analysis.settings import Settings
 from branchline.tables import Table
 
 MIN_SAMPLES = 5  # scikit-learn's default
+_LARGE_ROWS = 500_000
 
 Progress = Callable[[str, float], None]
 
@@ -36,7 +38,10 @@ def cluster_table(
         method = "multi-density DBSCAN"
         labels = np.full(len(points.matrix), -1)
         if len(labels) > 1:
-            labels = region_dbscan(points.in_space(), min_samples=settings.min_samples).labels
+            # This method needs several times the memory of exact DBSCAN, so the text makes way.
+            make_way = keep_spellings and len(labels) >= _LARGE_ROWS
+            with table.spellings_on_disk(points.numeric) if make_way else nullcontext():
+                labels = region_dbscan(points.in_space(), min_samples=settings.min_samples).labels
     else:
         from branchline.cluster.exact import dbscan
 

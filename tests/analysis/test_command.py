@@ -30,7 +30,8 @@ def rows_of(path):
         return list(csv.reader(file))
 
 
-def test_the_output_is_the_input_and_a_cluster_column(table, tmp_path, capsys):
+def test_the_output_is_the_input_and_a_cluster_column(table, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("branchline.analysis.density._LARGE_ROWS", 100)
     out = tmp_path / "out.csv"
     assert main(["cluster", str(table), "--label", "TRUTH", "-o", str(out), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)

@@ -8,6 +8,9 @@ import sys
 import threading
 from pathlib import Path
 
+# glibc would otherwise keep the arrays that one table freed, and hold them beside the next one's.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**22)}
+
 
 async def spawn(module: str, threads: int, *arguments: str) -> asyncio.subprocess.Process:
     limits = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS")
@@ -15,7 +18,7 @@ async def spawn(module: str, threads: int, *arguments: str) -> asyncio.subproces
         *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        env=os.environ | dict.fromkeys(limits, str(max(threads, 1))),
+        env=_ALLOCATOR | os.environ | dict.fromkeys(limits, str(max(threads, 1))),
         start_new_session=True,  # Ctrl-C is for the node, which then ends its children
         limit=2**20,
     )
