@@ -4,8 +4,17 @@ from itertools import permutations
 
 import numpy as np
 
+from branchline.bundle.manifest import Packing
 from branchline.sizes import MB
-from branchline_orchestrator.planner import BranchCost, Cluster, Link, Node, Profile
+from branchline_orchestrator.planner import (
+    BranchCost,
+    Cluster,
+    ExitCost,
+    Link,
+    LossyCost,
+    Node,
+    Profile,
+)
 
 
 def random_problem(
@@ -52,3 +61,54 @@ def random_problem(
         if rng.random() < linked
     ]
     return profile, Cluster(nodes=members, links=links)
+
+
+def with_shortcuts(seed: int, profile: Profile, cluster: Cluster) -> tuple[Profile, Cluster]:
+    """The same problem with exits, packed cuts and load; for even seeds pictures and int8 too."""
+    rng = np.random.default_rng([seed, 1])
+    branches = list(profile.branches)
+    for number, branch in enumerate(branches[:-1]):
+        size, chances = branch.output_bytes, rng.random(4)
+        head = ExitCost(
+            name=f"exit-{number}",
+            share=rng.uniform(0, min(0.7, 4 / len(branches))),
+            time_ms=rng.uniform(0.1, 3),
+            weight_bytes=int(rng.uniform(0.1, 3) * MB),
+            standby=bool(chances[0] < 0.25),
+        )
+        zstd = Packing(size=int(size * rng.uniform(0.3, 0.9)), time_ms=size / MB * 3)
+        q8 = LossyCost(size=size // 10, time_ms=size / MB, resent=rng.uniform(0, 0.2))
+        branches[number] = branch.model_copy(
+            update={
+                "exit": head if chances[1] < 0.5 else None,
+                "zstd": zstd if chances[2] < 0.7 else None,
+                "q8": q8 if chances[3] < 0.7 else None,
+            }
+        )
+    int8 = ExitCost(
+        name="int8",
+        share=0.85,
+        time_ms=sum(branch.time_ms for branch in branches) / 3,
+        weight_bytes=sum(branch.weight_bytes for branch in branches) // 4,
+        checked=True,
+    )
+    picture = None
+    if seed % 2 == 0:
+        picture = Packing(size=25_000, time_ms=2)
+        branches[0] = BranchCost(
+            time_ms=0, weight_bytes=0, output_bytes=profile.input_bytes, has_graph=False, exit=int8
+        )
+    nodes = [
+        node.model_copy(
+            update={
+                "busy": float(rng.choice([0, 0, 0.5])),
+                "exit_ms": {"int8": int8.time_ms * rng.uniform(0.5, 2) * 50 / node.gflops},
+                "refused_exits": frozenset(["int8"] if rng.random() < 0.25 else []),
+            }
+        )
+        for node in cluster.nodes
+    ]
+    return (
+        profile.model_copy(update={"branches": branches, "picture": picture}),
+        cluster.model_copy(update={"nodes": nodes}),
+    )

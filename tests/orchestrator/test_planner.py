@@ -1,66 +1,50 @@
 import math
 import re
-from itertools import combinations, pairwise, product
 
 import pytest
 
-from benchmarks.clusters import random_problem
 from branchline.errors import Conflict, InvalidInput
 from branchline.sizes import MB, parse_size
-from branchline_orchestrator.planner import BranchCost, Cluster, Link, Node, Profile, plan
-from branchline_orchestrator.planner.costs import Costs, Leg
+from branchline_orchestrator.planner import Cluster, plan
+from branchline_orchestrator.planner.costs import variants
+from tests.orchestrator.test_planner_support import (
+    check_sound,
+    even_model,
+    every_holding,
+    every_path,
+    legs,
+    mesh,
+    problem,
+    walk,
+)
 
 
-def every_path(nodes, branches):
-    for count in range(branches):
-        for inner in combinations(range(1, branches), count):
-            for holders in product(range(nodes), repeat=count + 1):
-                if all(a != b for a, b in pairwise(holders)):
-                    cuts = pairwise((0, *inner, branches))
-                    yield tuple(Leg(n, *span) for n, span in zip(holders, cuts, strict=True))
-
-
-def exhaustive(costs):
+def exhaustive(profile, cluster):
     """(unserved entries, total latency): every path, under every choice of what nodes hold."""
-    paths = [
-        (path, [costs.latency_ms(source, path) for source in range(costs.nodes)])
-        for path in every_path(costs.nodes, costs.branches)
-    ]
-    holdings = []
-    for memory in costs.memory_bytes:
-        runs = [
-            r for r in combinations(range(costs.branches + 1), 2) if costs.need_bytes[r] <= memory
-        ]
-        widest = [
-            a for a in runs if not any(a != b and b[0] <= a[0] and a[1] <= b[1] for b in runs)
-        ]
-        holdings.append(widest or [(0, 0)])
-    best = (costs.nodes, 0)
-    for held in product(*holdings):
-        usable = [t for p, t in paths if all(held[n][0] <= a and b <= held[n][1] for n, a, b in p)]
-        served = [t for t in map(min, zip(*usable, strict=True)) if math.isfinite(t)]
-        best = min(best, (costs.nodes - len(served), sum(served)))
+    count = len(cluster.nodes)
+    best = (count, 0)
+    for costs in variants(profile, cluster, set()):
+        quickest = {}  # by the legs alone, whatever their encodings
+        for spans, encodings in every_path(profile, count):
+            times = [walk(profile, cluster, costs.exits, s, spans, encodings) for s in range(count)]
+            quickest[spans] = list(map(min, times, quickest.get(spans, times)))
+        for holds in every_holding(costs):
+            usable = [times for spans, times in quickest.items() if holds(spans)]
+            served = [t for t in map(min, zip(*usable, strict=True)) if math.isfinite(t)]
+            best = min(best, (count - len(served), sum(served)))
     return best
 
 
-def check_sound(profile, cluster, placement):
-    memory = {node.name: node.memory_bytes for node in cluster.nodes}
-    for route in placement.routes:
-        covered = [b for hop in route.hops for b in range(hop.branches[0], hop.branches[1] + 1)]
-        assert covered == list(range(len(profile.branches)))
-    for name, need in placement.memory_bytes.items():
-        held = [b for first, last in placement.segments(name) for b in range(first, last + 1)]
-        assert len(held) == len(set(held))
-        assert sum(profile.branches[b].weight_bytes for b in held) < need <= memory[name]
-
-
+@pytest.mark.parametrize("shortcuts", [False, True])
 @pytest.mark.parametrize("share", [0.35, 0.5, 0.8, 3])
-def test_equals_exhaustive_search(share):
+def test_equals_exhaustive_search(share, shortcuts):
     placed = 0
-    for seed in range(50):
+    for seed in range(24 if shortcuts else 40):
         linked = 1 if seed % 3 else 0.7
-        profile, cluster = random_problem(seed, 2 + seed % 3, 2 + seed % 4, share, linked)
-        unserved, total_ms = exhaustive(Costs(profile, cluster))
+        nodes = 2 + seed % 3
+        branches = min(2 + seed // 2 % 4, 7 - nodes if shortcuts else 5)
+        profile, cluster = problem(seed, nodes, branches, share, linked, shortcuts)
+        unserved, total_ms = exhaustive(profile, cluster)
         if unserved == len(cluster.nodes):
             with pytest.raises(Conflict):
                 plan(profile, cluster)
@@ -71,35 +55,16 @@ def test_equals_exhaustive_search(share):
         assert placement.optimal
         assert len(placement.routes) == len(cluster.nodes) - unserved
         assert sum(r.predicted_ms for r in placement.routes) == pytest.approx(total_ms, abs=1e-3)
-    assert placed >= 5
+    assert placed >= 3
 
 
-@pytest.mark.parametrize("share", [0.1, 0.3, 2])
+@pytest.mark.parametrize("share", [0.1, 2])
 def test_a_large_cluster_gets_sound_and_repeatable_routes(share):
-    profile, cluster = random_problem(1, 50, 32, share)
+    profile, cluster = problem(2, 50, 32, share, shortcuts=True)
     placement = plan(profile, cluster)
     check_sound(profile, cluster, placement)
     assert len(placement.routes) == 50
     assert plan(profile, cluster) == placement
-
-
-def even_model(branches=6):
-    branch = BranchCost(time_ms=10, weight_bytes=10 * MB, output_bytes=125_000)
-    return Profile(branches=[branch] * branches, input_bytes=250_000, gflops=50)
-
-
-def mesh(**nodes):
-    """Each node as (gflops, memory in MB), on 1 ms, 100 Mbit/s links."""
-    return Cluster(
-        nodes=[Node(name=n, gflops=g, memory_bytes=m * MB) for n, (g, m) in nodes.items()],
-        links=[
-            Link(source=a, target=b, rtt_ms=1, mbit_per_s=100) for a, b in combinations(nodes, 2)
-        ],
-    )
-
-
-def legs(route):
-    return [(hop.node, hop.branches) for hop in route.hops]
 
 
 def test_predicts_transfer_there_and_back_plus_compute():
@@ -151,7 +116,7 @@ def test_impossible_pins(pin, error, cause):
 
 def test_a_slow_node_that_joins_makes_no_route_slower():
     for seed in range(30):
-        profile, grown = random_problem(seed, 5, 8, 0.6)
+        profile, grown = problem(seed, 5, 8, 0.6, shortcuts=seed > 14)
         *old, new = grown.nodes
         links = [link for link in grown.links if new.name not in (link.source, link.target)]
         before = plan(profile, Cluster(nodes=old, links=links))

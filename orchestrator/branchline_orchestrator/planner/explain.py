@@ -8,6 +8,7 @@ import numpy as np
 
 from branchline.sizes import format_size
 from branchline_orchestrator.planner.costs import Costs, Leg, Path
+from branchline_orchestrator.planner.wires import Form
 
 
 class Rivals:
@@ -16,13 +17,13 @@ class Rivals:
     def __init__(self, costs: Costs) -> None:
         self._costs = costs
         self._entering_ms = costs.entering_ms()
-        self._whole_fits = costs.reach()[0] == costs.branches
+        self._whole_fits = costs.furthest()[0] == costs.branches
         self._split_ms, self._splits = self._best_splits()
 
     def of(self, source: int) -> Iterator[tuple[str, Path]]:
         costs = self._costs
         yield "whole, on the entry node", (Leg(source, 0, costs.branches),)
-        whole_ms = costs.transfer_ms[0, source] + costs.elapsed_ms[-1]
+        whole_ms = costs.transfer_ms[0, source] + costs.leg_ms[0, -1]
         if np.isfinite(whole_ms[self._whole_fits]).any():
             whole_ms = np.where(self._whole_fits, whole_ms, np.inf)
         if np.isfinite(whole_ms).any():
@@ -34,24 +35,27 @@ class Rivals:
     def _best_splits(self) -> tuple[np.ndarray, list[Path]]:
         """For each first node, the quickest way to share the model with one other."""
         costs, last = self._costs, self._costs.branches
-        reach, cuts = costs.reach(), np.arange(last)[:, None]
-        head = np.where((cuts > 0) & (cuts <= reach[0]), costs.elapsed_ms[:-1], np.inf)
-        rest = np.where(reach == last, costs.elapsed_ms[-1] - costs.elapsed_ms[:-1], np.inf)
-        total = head[:, :, None] + costs.transfer_ms + rest[:, None, :]
+        furthest, cuts = costs.furthest(), np.arange(last)[:, None]
+        head = np.where(cuts <= furthest[0], costs.leg_ms[0, :-1], np.inf)[:, :, None]
+        rest = np.where(furthest == last, costs.leg_ms[:, -1], np.inf)[:, None, :]
+        exact_ms = costs.transfer_ms + rest
+        lossy_ms = costs.wires.lossy_ms + costs.wires.trips[Form.Q8, :, None, None] * rest
+        total = head + costs.left[0, :-1, :, None] * np.minimum(exact_ms, lossy_ms)
         by_first = total.transpose(1, 0, 2).reshape(costs.nodes, -1)
-        choices = (divmod(choice, costs.nodes) for choice in by_first.argmin(axis=1).tolist())
-        paths: list[Path] = [
-            (Leg(first, 0, cut), Leg(second, cut, last))
-            for first, (cut, second) in enumerate(choices)
-        ]
+        paths: list[Path] = []
+        for first, choice in enumerate(by_first.argmin(axis=1).tolist()):
+            cut, second = divmod(choice, costs.nodes)
+            lossy = bool(lossy_ms[cut, first, second] < exact_ms[cut, first, second])
+            paths.append((Leg(first, 0, cut), costs.leg(first, second, cut, last, lossy)))
         return by_first.min(axis=1), paths
 
 
-def why_lost(costs: Costs, path: Path, extra_ms: float, otherwise: str) -> str:
-    for node, start, end in path:
+def lacking(costs: Costs, path: Path) -> str:
+    """The first node whose memory rules the path out, in words; empty if it fits."""
+    for node, start, end, _ in path:
         if (short := costs.need_bytes[start, end] - costs.memory_bytes[node]) > 0:
             return f"{costs.names[node]} is {format_size(short)} short of memory"
-    return f"{extra_ms:.3g} ms slower" if extra_ms >= 0 else otherwise
+    return ""
 
 
 def shortage(costs: Costs, nodes: Sequence[int], fits: Callable[[Costs], bool]) -> str:

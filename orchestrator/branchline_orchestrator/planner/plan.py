@@ -1,4 +1,4 @@
-"""From the search's numbered paths to a placement that explains itself."""
+"""The planner's decisions: which search to run, and whether its result is worth moving for."""
 
 import math
 from collections.abc import Sequence, Set
@@ -6,20 +6,19 @@ from itertools import pairwise
 
 from branchline.errors import Conflict, InvalidInput
 from branchline_orchestrator.planner.chains import find_chains, spread
-from branchline_orchestrator.planner.costs import Costs, Leg, Path, Paths, spans
-from branchline_orchestrator.planner.explain import Rivals, shortage, why_lost
-from branchline_orchestrator.planner.search import Search
-from branchline_orchestrator.planner.types import (
-    Alternative,
-    Cluster,
-    Hop,
-    Objective,
-    Placement,
-    Profile,
-    Route,
-)
+from branchline_orchestrator.planner.costs import Costs, Layout, variants
+from branchline_orchestrator.planner.describe import describe, still_working
+from branchline_orchestrator.planner.explain import shortage
+from branchline_orchestrator.planner.load import Loads
+from branchline_orchestrator.planner.search import Search, quickest
+from branchline_orchestrator.planner.throughput import best_mix, busiest
+from branchline_orchestrator.planner.types import Cluster, Objective, Placement, Profile
 
-WORTH_MOVING = 0.9  # routes in use give way only to ones that take at most this share of their time
+# Routes in use give way to ones that take at most this share of their time: over all entry nodes,
+# or for one of them, if no other loses by it.
+WORTH_MOVING = 0.9
+WORTH_MOVING_FOR_ONE = 0.75
+WORTH_RESHARING = 0.8  # nodes make up for shares that are a little off
 
 
 def plan(
@@ -31,106 +30,89 @@ def plan(
     objective: Objective = "latency",
     withdrawn: Set[str] = frozenset(),
 ) -> Placement:
-    """The placement of least mean latency over the entry nodes, within each node's memory.
+    """The placement of least mean latency, or most requests a second, within each node's memory.
 
     `pin` spreads the branches over exactly those nodes, in order. `current` is this model's
-    placement so far; its routes stay while they work and nothing is clearly better.
+    placement so far; its routes stay while they work and nothing is clearly better. `withdrawn`
+    names exits, or "q8", that may not be used.
     Raises Conflict, saying what is short, when nothing fits.
     """
     if not cluster.nodes:
         raise Conflict("no node is ready; start one with `branchline node --join URL`")
-    costs = Costs(profile, cluster)
-    kept = _still_working(costs, current) if current else {}
+    choices = variants(profile, cluster, withdrawn)
     if pin:
-        paths, optimal, reason = _pinned(costs, pin, kept), False, "the nodes are pinned"
+        best, reason = _pinned(choices, pin, objective), "the nodes are pinned"
     else:
-        paths, optimal = Search(costs).run()
+        best = busiest(choices) if objective == "throughput" else quickest(choices)
         reason = "its nodes' memory serves the other routes better"
-        if not paths and not kept:
-            raise Conflict(shortage(costs, range(costs.nodes), lambda c: bool(find_chains(c))))
-        if kept and _total_ms(costs, paths, kept) >= WORTH_MOVING * _total_ms(costs, kept, kept):
-            starts = {node: start for node, (start, _) in spans(kept).items()}
-            extended = {**Search(costs).run(starts)[0], **kept} if paths.keys() - kept else kept
-            if extended != paths and len(extended) >= len(paths):
-                paths, optimal, reason = extended, False, "not enough quicker to move for"
-    return _describe(profile, costs, paths, optimal, reason)
+    kept = still_working(choices, current) if current and current.objective == objective else None
+    if kept and pin and any([leg.node for leg in p] != _order(choices, pin) for p in kept.paths()):
+        kept = None
+    if kept and (renewed := _renewed(kept, best, objective, bool(pin))):
+        same = renewed.costs is best.costs and renewed.mixes == best.mixes
+        if not same and not _clearly_better(best, renewed, objective, kept.mixes.keys()):
+            best, reason = renewed, reason if pin else "not enough quicker to move for"
+    if not best.mixes:
+        barest = choices[-1]
+        raise Conflict(shortage(barest, range(barest.nodes), lambda c: bool(find_chains(c))))
+    return describe(best, objective, reason)
 
 
-def _pinned(costs: Costs, pin: Sequence[str], kept: Paths) -> Paths:
+def _order(choices: Sequence[Costs], pin: Sequence[str]) -> list[int]:
+    return [choices[0].wires.index[name] for name in pin]
+
+
+def _pinned(choices: Sequence[Costs], pin: Sequence[str], objective: Objective) -> Layout:
+    fullest = choices[0]
     if len(set(pin)) < len(pin):
         raise InvalidInput("the pinned nodes must differ")
-    if len(pin) > costs.branches:
-        raise InvalidInput(
-            f"{len(pin)} nodes are pinned, but the model has {costs.branches} branches"
-        )
-    if absent := [name for name in pin if name not in costs.index]:
+    if absent := [name for name in pin if name not in fullest.names]:
         raise Conflict(
-            f"the pinned node {absent[0]!r} is not ready; these are: {', '.join(costs.names)}"
+            f"the pinned node {absent[0]!r} is not ready; these are: {', '.join(fullest.names)}"
         )
-    order = [costs.index[name] for name in pin]
+    order = _order(choices, pin)
+    if len(pin) > (branches := fullest.working[:, order].any(axis=1).sum()):
+        raise InvalidInput(f"{len(pin)} nodes are pinned, but the model has {branches} branches")
     for source, target in pairwise(order):
-        if math.isinf(costs.transfer_ms[0, source, target]):
-            raise Conflict(f"{costs.names[source]} cannot reach {costs.names[target]}")
-    path = next(iter(kept.values()), None) or spread(costs, order)
-    if not path:
-        raise Conflict(shortage(costs, order, lambda c: bool(spread(c, order))))
-    return {s: path for s in range(costs.nodes) if math.isfinite(costs.latency_ms(s, path))}
+        if math.isinf(fullest.transfer_ms[0, source, target]):
+            raise Conflict(f"{fullest.names[source]} cannot reach {fullest.names[target]}")
+    sources = [s for s, ms in enumerate(fullest.entering_ms()[:, order[0]]) if ms < math.inf]
+    layouts = [
+        Layout.single(costs, dict.fromkeys(sources, path))
+        for costs in choices
+        if (path := spread(costs, order, overlapped=objective == "throughput"))
+    ]
+    if not layouts:
+        raise Conflict(shortage(choices[-1], order, lambda c: bool(spread(c, order))))
+    return min(layouts, key=lambda layout: _times_ms(layout, objective)[order[0]])
 
 
-def _still_working(costs: Costs, current: Placement) -> Paths:
-    """The current routes of the entry nodes that remain; none if any of them is broken."""
-    paths: Paths = {}
-    for route in current.routes:
-        name, hops = route.source, [(hop.node, hop.branches) for hop in route.hops]
-        if name not in costs.index:
-            continue
-        if any(node not in costs.index for node, _ in hops):
-            return {}
-        source = costs.index[name]
-        paths[source] = tuple(Leg(costs.index[n], first, last + 1) for n, (first, last) in hops)
-    fits = all(need <= costs.memory_bytes[node] for node, need in costs.held_bytes(paths).items())
-    return paths if fits and math.isfinite(_total_ms(costs, paths, paths)) else {}
+def _times_ms(layout: Layout, objective: Objective) -> dict[int, float]:
+    """For each entry node, the time that a request takes, or that passes between two answers."""
+    if objective == "throughput":
+        return {s: 1000 / rate for s, rate in Loads(layout.costs).rates(layout.mixes).items()}
+    return {source: layout.costs.latency_ms(source, *mix) for source, mix in layout.mixes.items()}
 
 
-def _total_ms(costs: Costs, paths: Paths, sources: Paths) -> float:
-    return sum(costs.latency_ms(s, paths[s]) if s in paths else math.inf for s in sources)
+def _renewed(kept: Layout, best: Layout, objective: Objective, pinned: bool) -> Layout | None:
+    """The layout in use, with routes for new entry nodes; None if it cannot serve them."""
+    costs, mixes = kept.costs, dict(kept.mixes)
+    new = [source for source in best.mixes if source not in mixes]
+    if objective == "throughput" or pinned:
+        loads, chains = Loads(costs), kept.paths()
+        fresh = {s: mix for s in [*mixes, *new] if (mix := best_mix(costs, loads, s, chains))}
+        before, after = loads.rates(mixes), loads.rates(fresh)
+        mixes |= {s: m for s, m in fresh.items() if before.get(s, 0) < WORTH_RESHARING * after[s]}
+    elif new:
+        mixes = Layout.single(costs, Search(costs).run(kept.starts()).paths).mixes | mixes
+    return Layout(costs, mixes) if len(mixes) >= len(best.mixes) else None
 
 
-def _describe(profile: Profile, costs: Costs, paths: Paths, optimal: bool, why: str) -> Placement:
-    def hops(source: int, path: Path) -> list[Hop]:
-        return [
-            Hop(
-                node=costs.names[leg.node],
-                branches=(leg.start, leg.end - 1),
-                encoding="picture" if profile.picture and not leg.start else "raw",
-                transfer_ms=round(transfer_ms, 4),
-                compute_ms=round(compute_ms, 4),
-            )
-            for leg, (transfer_ms, compute_ms) in zip(
-                path, costs.leg_times(source, path), strict=True
-            )
-        ]
-
-    rivals, routes = Rivals(costs), []
-    for source, path in sorted(paths.items()):
-        latency_ms = costs.latency_ms(source, path)
-        alternatives = [
-            Alternative(
-                kind=kind,
-                hops=hops(source, rival),
-                predicted_ms=round(rival_ms := costs.latency_ms(source, rival), 4),
-                lost_because=why_lost(costs, rival, rival_ms - latency_ms, why),
-            )
-            for kind, rival in rivals.of(source)
-            if rival != path
-        ]
-        routes.append(
-            Route(
-                source=costs.names[source],
-                predicted_ms=round(latency_ms, 4),
-                hops=hops(source, path),
-                alternatives=alternatives,
-            )
-        )
-    memory = {costs.names[node]: need for node, need in costs.held_bytes(paths).items()}
-    return Placement(routes=routes, memory_bytes=memory, optimal=optimal)
+def _clearly_better(best: Layout, kept: Layout, objective: Objective, sources: Set[int]) -> bool:
+    """As judged by the entry nodes that were being served."""
+    new_ms, old_ms = _times_ms(best, objective), _times_ms(kept, objective)
+    pairs = [(new_ms.get(source, math.inf), old_ms[source]) for source in sorted(sources)]
+    if sum(new for new, _ in pairs) < WORTH_MOVING * sum(old for _, old in pairs):
+        return True
+    none_loses = all(new <= old * 1.01 for new, old in pairs)
+    return none_loses and any(new < WORTH_MOVING_FOR_ONE * old for new, old in pairs)

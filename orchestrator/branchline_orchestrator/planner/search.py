@@ -2,26 +2,29 @@
 
 Routes share memory, so they cannot be chosen apart. Each node holds one *window*: the branches
 from some cut on, as far as its memory lasts. Given the windows, one dynamic programme finds every
-entry node's best route. The search is a branch and bound over where windows start. A node whose
-start is still open may run any leg that some window of its allows, which gives a lower bound; if
-its legs then fit no single window, its range of starts is divided. With memory to spare, the first
-bound is already the answer.
+entry node's best route, in two layers: before and after the one q8 hop that a route may have.
+The search is a branch and bound over where windows start. A node whose start is still open may run
+any leg that some window of its allows, which gives a lower bound; if its legs then fit no single
+window, its range of starts is divided. With memory to spare, the first bound is already the answer.
 
 The problem is NP-hard, so the search has a budget, counted in work and not in time so that the
 result depends on the input alone. Good chains found beforehand give it an answer to fall back on.
 """
 
 import heapq
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from branchline_orchestrator.planner.chains import UNSERVED_MS, find_chains
-from branchline_orchestrator.planner.costs import Costs, Leg, Path, Paths, spans
+from branchline_orchestrator.planner.costs import Costs, Layout, Path, Paths, spans
+from branchline_orchestrator.planner.wires import Form
 
 _BUDGET = 60_000_000  # in pairs of nodes looked at; about a quarter of a second
 _STEP_OVERHEAD = 3_000  # what one step of the dynamic programme costs besides, in the same unit
+_TIE_MS = 1e-9
 
 
 class _Bound(NamedTuple):
@@ -33,36 +36,56 @@ class _Bound(NamedTuple):
     onward_ms: np.ndarray  # [cut, node]: the least time to finish after leaving the node there
 
 
-class Search:
-    def __init__(self, costs: Costs) -> None:
-        self._costs = costs
-        self._reach = costs.reach()
-        self._entering_ms = costs.entering_ms()
-        self._solves_left = _BUDGET // (costs.branches * (_STEP_OVERHEAD + costs.nodes**2))
+class Found(NamedTuple):
+    paths: Paths
+    total_ms: float
+    proven: bool  # that nothing is quicker than both these paths and the time to beat
 
-    def run(self, starts: dict[int, int] | None = None) -> tuple[Paths, bool]:
-        """The best routes found, and whether they are proven best. `starts` fixes some windows."""
+
+def quickest(choices: Sequence[Costs]) -> Layout:
+    """The best routes under any of the sets of exits; of equally good sets, the first."""
+    best, best_ms, proven, budget = Layout(choices[0], {}), math.inf, True, _BUDGET
+    for number, costs in enumerate(choices):
+        search = Search(costs, share := budget // min(2, len(choices) - number))
+        found = search.run(to_beat_ms=best_ms - _TIE_MS)
+        budget, proven = budget - (share - search.budget), proven and found.proven
+        if found.total_ms < best_ms - _TIE_MS:
+            best, best_ms = Layout.single(costs, found.paths), found.total_ms
+    return best._replace(optimal=proven)
+
+
+class Search:
+    def __init__(self, costs: Costs, budget: int = _BUDGET // 2) -> None:
+        self._costs, self.budget = costs, budget
+        self._furthest = costs.furthest()
+        self._entering_ms = costs.entering_ms()
+        self._layers = 1 + bool(costs.wires.offered[Form.Q8].any())
+
+    def run(self, starts: dict[int, int] | None = None, to_beat_ms: float = math.inf) -> Found:
+        """The best routes found. `starts` fixes some windows."""
         costs = self._costs
         low, high = np.zeros(costs.nodes, int), np.full(costs.nodes, costs.branches - 1)
         root = self._solve(*_fixed(low, high, starts or {}))
+        if root.total_ms >= to_beat_ms:
+            return Found({}, math.inf, True)
         if not root.clashes:
-            return root.paths, True
+            return Found(root.paths, root.total_ms, True)
         best = self._settle(root)
         for chain in [] if starts else find_chains(costs, root.onward_ms):
             settled = self._settle(self._solve(*_fixed(low, high, chain)))
             best = min(best, settled, key=lambda bound: bound.total_ms)
 
         heap = [(root.total_ms, 0, root)]
-        while heap and heap[0][0] < best.total_ms - 1e-9:
-            if self._solves_left <= 0:
-                return best.paths, False
+        while heap and heap[0][0] < min(best.total_ms - _TIE_MS, to_beat_ms):
+            if self.budget <= 0:
+                return Found(best.paths, best.total_ms, False)
             for child in self._divide(heapq.heappop(heap)[2]):
                 if child.total_ms < best.total_ms:
                     if child.clashes:  # of equal bounds, the deepest goes first
-                        heapq.heappush(heap, (child.total_ms, self._solves_left, child))
+                        heapq.heappush(heap, (child.total_ms, self.budget, child))
                     else:
                         best = child
-        return best.paths, True
+        return Found(best.paths, best.total_ms, True)
 
     def _divide(self, bound: _Bound) -> Iterator[_Bound]:
         """Two problems that between them allow every window but neither the present clash."""
@@ -78,9 +101,9 @@ class Search:
         while bound.clashes:
             covered = {node: np.zeros(len(cuts)) for node in bound.clashes}
             for path in bound.paths.values():
-                for node, start, end in path:
+                for node, start, end, _ in path:
                     if node in covered:
-                        covered[node] += (cuts <= start) & (self._reach[:, node] >= end)
+                        covered[node] += (cuts <= start) & (self._furthest[:, node] >= end)
             starts = {
                 node: int(np.clip(count.argmax(), bound.low[node], bound.high[node]))
                 for node, count in covered.items()
@@ -90,31 +113,36 @@ class Search:
 
     def _solve(self, low: np.ndarray, high: np.ndarray) -> _Bound:
         """Every entry node's best route, backwards from the last cut."""
-        self._solves_left -= 1
-        costs, last = self._costs, self._costs.branches
+        costs, last, layers = self._costs, self._costs.branches, self._layers
+        self.budget -= last * layers * (_STEP_OVERHEAD + costs.nodes**2)
         cuts, nodes = np.arange(last + 1)[:, None], np.arange(costs.nodes)
-        furthest = np.where(cuts[:-1] >= low, self._reach[np.minimum(cuts[:-1], high), nodes], 0)
+        furthest = self._furthest[np.minimum(cuts[:-1], high), nodes] * (cuts[:-1] >= low)
+        leg_ms = np.where(cuts <= furthest[:, None], costs.leg_ms, np.inf)
 
-        onward_ms = np.zeros((last + 1, costs.nodes))
-        ending_ms = costs.elapsed_ms.copy()  # [cut, node]: elapsed, plus onward once it is known
-        leg_end, next_node = np.empty((2, last, costs.nodes), int)
+        # [cut, layer, node]. A next node from `nodes` up is one that is reached by q8.
+        onward_ms = np.zeros((last + 1, layers, costs.nodes))
+        leg_end, next_node = np.empty((2, last, layers, costs.nodes), int)
         for cut in range(last - 1, -1, -1):
-            ends = np.where(cuts[cut + 1 :] <= furthest[cut], ending_ms[cut + 1 :], np.inf)
-            leg_end[cut] = last - ends[::-1].argmin(axis=0)  # of equal legs, the longest
-            starting_ms = ends.min(axis=0) - costs.elapsed_ms[cut]
-            moves = (costs.transfer_ms[cut] if cut else self._entering_ms) + starting_ms
-            next_node[cut] = moves.argmin(axis=1)
-            onward_ms[cut] = moves[nodes, next_node[cut]]
-            ending_ms[cut] += onward_ms[cut]
+            later = slice(last, cut, -1)  # of equal legs, the longest
+            ends = leg_ms[cut, later, None] + costs.left[cut, later, None] * onward_ms[later]
+            leg_end[cut], starting_ms = last - ends.argmin(axis=0), ends.min(axis=0)
+            moves = (costs.transfer_ms[cut] if cut else self._entering_ms) + starting_ms[:, None]
+            next_node[cut], onward_ms[cut] = moves.argmin(axis=2), moves.min(axis=2)
+            if costs.wires.offered[Form.Q8, cut]:
+                moves = costs.wires.lossy_ms[cut] + costs.wires.trips[Form.Q8, cut] * starting_ms[1]
+                target = moves.argmin(axis=1)
+                gains = (lossy_ms := moves[nodes, target]) < onward_ms[cut, 0]
+                onward_ms[cut, 0, gains] = lossy_ms[gains]
+                next_node[cut, 0, gains] = costs.nodes + target[gains]
 
-        paths = _trace(np.isfinite(onward_ms[0]), next_node.tolist(), leg_end.tolist())
+        paths = _trace(costs, np.isfinite(onward_ms[0, 0]), next_node, leg_end)
         clashes = {
             node: start
-            for node, (start, end) in spans(paths).items()
+            for node, (start, end) in spans(paths.values()).items()
             if end > furthest[start, node]
         }
-        total_ms = float(np.minimum(onward_ms[0], UNSERVED_MS).sum())
-        return _Bound(total_ms, paths, low, high, clashes, onward_ms)
+        total_ms = float(np.minimum(onward_ms[0, 0], UNSERVED_MS).sum())
+        return _Bound(total_ms, paths, low, high, clashes, onward_ms[:, 0])
 
 
 def _fixed(
@@ -126,16 +154,17 @@ def _fixed(
     return low, high
 
 
-def _trace(served: np.ndarray, next_node: list[list[int]], leg_end: list[list[int]]) -> Paths:
-    tails: dict[tuple[int, int], Path] = {}
+def _trace(costs: Costs, served: np.ndarray, next_node: np.ndarray, leg_end: np.ndarray) -> Paths:
+    tails: dict[tuple[int, int, int], Path] = {}
 
-    def tail(cut: int, holder: int) -> Path:
-        if cut == len(leg_end):
+    def tail(cut: int, layer: int, holder: int) -> Path:
+        if cut == costs.branches:
             return ()
-        node = next_node[cut][holder]
-        if (cut, node) not in tails:
-            end = leg_end[cut][node]
-            tails[cut, node] = (Leg(node, cut, end), *tail(end, node))
-        return tails[cut, node]
+        if (cut, layer, holder) not in tails:
+            lossy, node = divmod(next_node.item(cut, layer, holder), costs.nodes)
+            end = leg_end.item(cut, layer + lossy, node)
+            leg = costs.leg(holder, node, cut, end, bool(lossy))
+            tails[cut, layer, holder] = (leg, *tail(end, layer + lossy, node))
+        return tails[cut, layer, holder]
 
-    return {source: tail(0, source) for source in np.flatnonzero(served).tolist()}
+    return {source: tail(0, 0, source) for source in np.flatnonzero(served).tolist()}
