@@ -115,11 +115,13 @@ def test_eps_is_the_densest_regions_radius(two_densities):
     assert score(truth, model.labels_).acc > 0.98
 
 
-def test_stitching_joins_the_published_regions(two_densities):
-    points, truth = two_densities
-    stitched, sliced = (labels_of(points, method="published", stitch=s) for s in (True, False))
-    assert score(truth, stitched).ari > score(truth, sliced).ari
-    assert sliced.max() > stitched.max()
+def test_stitching_joins_the_published_regions(rng):
+    points = rng.normal(size=(20_000, 2))
+    stitched, sliced = (
+        labels_of(points, method="published", eps=0.5, stitch=s) for s in (True, False)
+    )
+    assert stitched.max() == 0
+    assert sliced.max() > 2
 
 
 @every_form

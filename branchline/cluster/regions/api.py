@@ -133,7 +133,7 @@ def _grow(finder: _Finder, copies: Array, smallest: int) -> background.Division:
     basin, peaks = basins.climb(graph, terrain, copies >= smallest)
     borders, width = basins.borders(finder.tree.points, graph, terrain, basin)
     regions = merging.describe(terrain, copies, basin, peaks, width)
-    region = merging.grow(regions, borders, smallest)[basin]
+    region = merging.grow(regions, borders, smallest, finder.tree.points.shape[1])[basin]
     del borders, regions, basin
     return background.separate(graph, terrain, region)
 

@@ -147,8 +147,8 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
             squares += both * step * step
             rise -= step
         terrain.mutual[point] = bits
-        terrain.smooth[point] = terrain.level[point] + total / (mutual + 1)
-        terrain.roughness[point] = np.sqrt(squares / max(mutual, 1))
+        terrain.smooth[point] = terrain.level[point] + total / (mutual + 1.0)
+        terrain.roughness[point] = np.sqrt(squares / (mutual or 1))
         terrain.rise[point] = rise / count
         total, own = 0.0, terrain.stride[point]
         for other in graph.indices[point, :_STEPS]:

@@ -82,7 +82,7 @@ def separation(regions: Regions, borders: Borders) -> Array:
     return np.where(seam > 0, np.maximum(score, seam), score)
 
 
-def grow(regions: Regions, borders: Borders, smallest: int) -> Array:
+def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Array:
     """Return each basin's region.
 
     In a round, every region looks at its weakest border, and joins the region beyond if that has
@@ -94,7 +94,8 @@ def grow(regions: Regions, borders: Borders, smallest: int) -> Array:
         count = len(regions.peak)
         borders = _combine(borders, count)
         a, b = borders.first, borders.second
-        score = separation(regions, borders)
+        # On a line, every chance gap cuts right through.
+        score = separation(regions, borders) - (0.9 if columns == 1 else 0)
         small = np.minimum(regions.rows[a], regions.rows[b]) < smallest
         weak = np.flatnonzero((score < 0) | small)
         if len(weak) == 0:
