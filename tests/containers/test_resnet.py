@@ -21,6 +21,7 @@ from tests.containers.stack import NODES, run
 
 # Two nodes would do if one had 75 MB for models; three need one with 57 MB and one with 50 MB.
 MEGABYTES = (176, 170, 164)
+CALLERS = 48  # so that requests also queue, and take memory while they do
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
@@ -70,7 +71,7 @@ def test_resnet50_over_three_small_containers_equals_the_uncut_model(built, data
             "-o resnet.bundle && branchline deploy resnet.bundle"
         )
         stack.compose("run", "--rm", "-v", f"{folder}:/data:ro", "trainer", "sh", "-c", script)
-        with ThreadPoolExecutor(len(NODES)) as pool:
+        with ThreadPoolExecutor(CALLERS) as pool:
             answers = list(pool.map(lambda post: curl(stack, post[0], photos[post[1]]), posts))
         with stack.client() as client:
             nodes = {node["name"]: node for node in client.nodes()}
