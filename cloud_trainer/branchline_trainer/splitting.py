@@ -1,4 +1,4 @@
-"""From a model to a bundle: sample, cut, check, time, write."""
+"""From a model to a bundle: sample, cut, check, time, calibrate, write."""
 
 import os
 import tempfile
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx
 
 from branchline.bundle.archive import MAX_BUNDLE_BYTES, write_bundle
@@ -17,8 +18,10 @@ from branchline.bundle.manifest import (
     TableInput,
     TensorInput,
     TensorOutput,
+    TensorSpec,
 )
 from branchline.errors import InvalidInput, TooLarge
+from branchline.images import read_image
 from branchline.runtime import ORT_ERRORS, measure_gflops
 from branchline.sizes import format_size
 from branchline.tables import Recipe
@@ -27,6 +30,7 @@ from branchline_trainer.classes import class_output
 from branchline_trainer.cutting.branches import make_branches
 from branchline_trainer.cutting.chain import check_and_time
 from branchline_trainer.cutting.cuts import choose_cuts
+from branchline_trainer.cutting.packing import made_up_photo, picture_packing
 from branchline_trainer.cutting.probe import Probe
 from branchline_trainer.cutting.rows import row_wise_signature, why_not_row_wise
 from branchline_trainer.cutting.samples import (
@@ -35,15 +39,24 @@ from branchline_trainer.cutting.samples import (
     made_up_sampler,
     sampler_from_example,
 )
-from branchline_trainer.cutting.source import load_source, reason
+from branchline_trainer.cutting.sides import Side, check_sides, place_sides, side_graph, take_sides
+from branchline_trainer.cutting.source import Source, load_source, reason
 from branchline_trainer.cutting.weights import stored_bytes, tensors_of
+from branchline_trainer.graphs import store_exit
+from branchline_trainer.inputs import Samples, read_samples
 from branchline_trainer.labels import read_labels
 from branchline_trainer.pictures import image_input, image_shape
+from branchline_trainer.tolerance.bound import samples_needed
+from branchline_trainer.tolerance.calibration import Gain, calibrate, rank_exits
+from branchline_trainer.tolerance.candidates import Cut
 
 if TYPE_CHECKING:
     import torch
 
 PathLike = str | os.PathLike[str]
+
+_ENOUGH_SAMPLES = 10_000
+_MADE_UP_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class SplitResult:
     version: str
     manifest: Manifest
     notes: list[str]  # why the model is served more slowly than others might be
+    gain: Gain | None = None  # with a tolerance
 
 
 def split(
@@ -65,15 +79,28 @@ def split(
     image_size: int | None = None,
     recipe: Recipe | None = None,
     labels: PathLike | Sequence[str] | None = None,
+    samples: Example | PathLike | None = None,
+    tolerance: float | None = None,
+    exits: Sequence[str] = (),
+    progress: bool = False,
 ) -> SplitResult:
     """Cut a model into branches that give its answers, and write them as a bundle.
 
     `example` is an input that the model accepts, or an .npz of one; a torch module needs it. With
     `image`, a preset's name that `mean`, `std` and `image_size` adjust, callers send pictures. With
     `recipe`, they send table rows. `labels` are the class names, or a file of them.
+
+    `samples` are inputs like those to come: a folder of pictures, a file, or arrays of rows. With
+    `tolerance`, that share of a classifier's answers may change for speed. `exits` names outputs
+    that are side exits of the model's own.
     """
     path = Path(output)
-    check_output(path, model, labels, example)
+    check_output(path, model, labels, example, samples)
+    needed = 1 if tolerance is None else samples_needed(tolerance)
+    if tolerance is not None and samples is None:
+        raise InvalidInput(f"a tolerance of {tolerance:g} needs --samples, at least {needed:,}")
+    if isinstance(samples, str | os.PathLike):
+        samples = Path(samples)
     if not isinstance(image, str) and (mean, std, image_size) != (None, None, None):
         raise InvalidInput("--mean, --std and --image-size adjust a preset; add --image PRESET")
     if isinstance(labels, str | os.PathLike):
@@ -98,20 +125,31 @@ def split(
             )
         if isinstance(image, str):
             image = image_input(source.inputs, image, mean, std, image_size)
-        if example is not None:
-            sampler = sampler_from_example(source, example)
-        else:
-            first = source.inputs[0]
-            sampler = made_up_sampler(
-                source, {first.name: image_shape(first, image)} if image else {}
-            )
+        sides = take_sides(source, exits) if exits else []
         takes = image or (TableInput(recipe=recipe) if recipe else TensorInput())
+        given = None
+        if samples is not None:
+            most = max(_ENOUGH_SAMPLES, 5 * needed) if tolerance else _ENOUGH_SAMPLES // 10
+            given = read_samples(samples, source.inputs, takes, folder, most)
+            _check_count(given, needed, tolerance)
+        photo = ((given and given.usual_picture()) or made_up_photo(image)) if image else None
+        sampler = _sampler(source, example, given, image, photo)
+        if sides and not given:
+            given = _made_up_samples(sampler, takes, folder)
         blobs = BlobStore(folder / "blobs")
         try:
-            manifest, notes = _cut(sampler, takes, labels, blobs)
+            cut, notes = _cut(sampler, takes, labels, blobs, sides, tolerance is not None)
         except ORT_ERRORS as error:
             raise InvalidInput(f"the model cannot be profiled: {reason(error)}") from error
-        return SplitResult(path, write_bundle(path, manifest, blobs), manifest, notes)
+        manifest, gain = cut.manifest, None
+        if given and tolerance:
+            manifest, gain, more = calibrate(cut, given, tolerance, progress)
+            notes += more
+        elif given and sides:
+            manifest = rank_exits(cut, given, progress)
+        if image and photo:
+            manifest = manifest.model_copy(update={"picture": picture_packing(photo, image)})
+        return SplitResult(path, write_bundle(path, manifest, blobs), manifest, notes, gain)
 
 
 def check_output(path: Path, *inputs: object) -> None:
@@ -125,48 +163,121 @@ def check_output(path: Path, *inputs: object) -> None:
             raise InvalidInput(f"the bundle would replace the input {given}; choose another name")
 
 
+def _check_count(given: Samples, needed: int, tolerance: float | None) -> None:
+    if len(given) < needed:
+        total = int(given.repeats.sum())
+        repeats = f" among {total:,}" if total > len(given) else ""
+        raise InvalidInput(
+            f"a tolerance of {tolerance:g} needs at least {needed:,} different samples, and there "
+            f"are {len(given):,}{repeats}; give more, or raise the tolerance"
+        )
+
+
+def _sampler(
+    source: Source,
+    example: Example | None,
+    given: Samples | None,
+    image: ImageInput | None,
+    photo: bytes | None,
+) -> Sampler:
+    """Its base is the request that is profiled, so the more real the better."""
+    first = source.inputs[0]
+    rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else 1
+    if given and not (given.files and example is None):
+        return sampler_from_example(source, given.take(np.arange(rows) % len(given)))
+    if example is not None:
+        return sampler_from_example(source, example)
+    sampler = made_up_sampler(source, {first.name: image_shape(first, image)} if image else {})
+    if image and photo:
+        feed = {first.name: np.stack([read_image(photo, image)] * rows)}
+        sampler.base = sampler.attempt(feed) or sampler.base
+    return sampler
+
+
+def _made_up_samples(
+    sampler: Sampler, takes: TensorInput | TableInput | ImageInput, folder: Path
+) -> Samples:
+    rows = sampler.draw(_MADE_UP_ROWS)
+    return read_samples(rows, sampler.source.inputs, takes, folder, _MADE_UP_ROWS)
+
+
 def _cut(
     sampler: Sampler,
     takes: TensorInput | TableInput | ImageInput,
     labels: Sequence[str] | None,
     blobs: BlobStore,
-) -> tuple[Manifest, list[str]]:
+    sides: Sequence[Side],
+    lossy: bool,
+) -> tuple[Cut, list[str]]:
     source, flow = sampler.source, sampler.source.flow
     trials = [sampler.base, *sampler.variations()]
     gives = None
-    if labels is not None or isinstance(takes, ImageInput):
+    if labels is not None or isinstance(takes, ImageInput) or lossy or sides:
         gives = class_output(flow, trials, labels)
+    if (lossy or sides) and not gives:
+        found = ", ".join(f"{name} {list(a.shape)}" for name, a in trials[0].answer.items())
+        raise InvalidInput(
+            "a tolerance and exits are for classifiers, which give [rows, classes] scores; this "
+            f"model gives {found}. If one of those is its scores, add --labels"
+        )
 
     probe = Probe(source)
     mixing = why_not_row_wise(sampler, probe)
+    # With exactly one row a request, that row is answered or goes on, and nothing can mix.
+    is_single = all(spec.shape and spec.shape[0] == 1 for spec in source.inputs) and not flow.random
+    if (lossy or sides) and mixing and not is_single:
+        raise InvalidInput(
+            f"a tolerance and exits need a model that answers each row on its own, but {mixing}; "
+            "export it unquantised, in evaluation mode, with a batch size that is free or 1"
+        )
+    if gives:
+        check_sides(source, sides, gives, trials)
     notes = [f"requests will run one at a time, not in batches: {mixing}"] if mixing else []
     if not mixing and any(len(values) != 1 for values in trials[0].feed.values()):
         one_row = sampler.attempt({name: values[:1] for name, values in trials[0].feed.items()})
         trials = [one_row, *trials] if one_row else trials
     runs = [probe.shapes(trial.feed) for trial in trials]
     specs, sizes = probe.specs(runs), probe.sizes(runs[0])
+    counts = [run[flow.inputs[0]][:1] for run in runs]
+    by_row = {name for name in sizes if [run[name][:1] for run in runs] == counts}
     del probe, source.original
     inputs, outputs = source.inputs, [specs[name] for name in flow.outputs]
     if not mixing:
         inputs, outputs = row_wise_signature(inputs, outputs, runs[0])
 
-    def checked(cuts: list[int]) -> Manifest:
+    cuts = choose_cuts(flow, runs[0], sizes)
+    forks = place_sides(flow, sides, cuts, by_row, sizes)
+    scores = {
+        side.name: TensorSpec(name=side.name, datatype=specs[gives.tensor].datatype, shape=None)
+        for side in sides
+        if gives
+    }
+    own = {
+        place: store_exit(side.name, side_graph(source, side, specs | scores), blobs, source.folder)
+        for place, side in forks.items()
+    }
+
+    def checked(cuts: list[int]) -> Cut:
+        branches = make_branches(source, cuts, specs, sizes, blobs)
         manifest = Manifest(
             inputs=inputs,
             outputs=outputs,
-            branches=make_branches(source, cuts, specs, sizes, blobs),
+            branches=[
+                branch.model_copy(update={"exit": own.get(end)})
+                for branch, end in zip(branches, [*cuts, -1], strict=True)
+            ],
             input=takes,
             output=gives or TensorOutput(),
             row_wise=not mixing,
             input_bytes=sum(sizes[name] for name in flow.inputs),
             gflops=measure_gflops(0.03),
         )
-        return check_and_time(manifest, blobs, trials, flow.random)
+        manifest, entering = check_and_time(manifest, blobs, trials, flow.random)
+        return Cut(source, manifest, blobs, specs, by_row, entering)
 
-    cuts = choose_cuts(flow, runs[0], sizes)
     while True:
         try:
-            return checked(cuts), notes
+            return checked(sorted({*cuts, *own})), notes
         except InvalidInput as error:
             if not cuts:
                 raise

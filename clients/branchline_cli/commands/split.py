@@ -9,7 +9,9 @@ from branchline_cli.commands import Commands, add_command
 from branchline_cli.output import print_json, print_table, printable
 
 if TYPE_CHECKING:
+    from branchline.bundle.manifest import Manifest
     from branchline_trainer import SplitResult
+    from branchline_trainer.tolerance.calibration import Gain
 
 
 def register(commands: Commands) -> None:
@@ -41,10 +43,33 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--image-size", type=int, metavar="PIXELS", help="if the model takes any (default: 224)"
     )
+    parser.add_argument(
+        "--samples",
+        type=Path,
+        metavar="PATH",
+        help="unlabelled inputs like those to come: a folder of pictures, .npy, .npz or a table",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=share,
+        metavar="SHARE",
+        help="the share of a classifier's answers that may change for speed, such as 0.01 or 1%%",
+    )
+    parser.add_argument(
+        "--exits",
+        type=lambda text: text.split(","),
+        default=(),
+        metavar="A,B",
+        help="outputs of the model that are side exits of its own",
+    )
 
 
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
+
+
+def share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -59,6 +84,10 @@ def run(args: argparse.Namespace) -> None:
         std=args.std,
         image_size=args.image_size,
         labels=args.labels,
+        samples=args.samples,
+        tolerance=args.tolerance,
+        exits=args.exits,
+        progress=True,
     )
     if args.json:
         print_json(describe(result))
@@ -71,6 +100,7 @@ def describe(result: "SplitResult") -> dict[str, object]:
         "path": str(result.path),
         "version": result.version,
         "notes": result.notes,
+        "gain": result.gain,
         **result.manifest.model_dump(mode="json"),
     }
 
@@ -89,6 +119,7 @@ def print_branches(result: "SplitResult") -> None:
             for index, branch in enumerate(branches)
         ),
     )
+    print_lossy_steps(result.manifest)
     for note in result.notes:
         print(printable(f"Note: {note}."))
     print(
@@ -96,4 +127,59 @@ def print_branches(result: "SplitResult") -> None:
         f"{len(branches)} branch{'es' * (len(branches) > 1)}, "
         f"{sum(branch.time_ms for branch in branches):.3f} ms on one thread, "
         "checked against the original."
+    )
+    if result.gain:
+        print_gain(result.gain, result.manifest)
+
+
+def print_lossy_steps(manifest: "Manifest") -> None:
+    exits = [
+        [
+            exit.name,
+            index,
+            f"{exit.time_ms:.3f} ms",
+            format_size(exit.weight_bytes),
+            f"{exit.agreement:.1%}",
+            "only when degraded"
+            if exit.threshold is None
+            else f"{exit.share:.1%}, from a margin of {exit.threshold:.3g}",
+        ]
+        for index, branch in enumerate(manifest.branches)
+        if (exit := branch.exit)
+    ]
+    cuts = [
+        [
+            index,
+            format_size(branch.zstd.size if branch.zstd else branch.output_bytes),
+            format_size(branch.q8.size),
+            f"{branch.q8.resent:.1%}, below a margin of {branch.q8.guard:.3g}",
+        ]
+        for index, branch in enumerate(manifest.branches)
+        if branch.q8
+    ]
+    for headers, rows in (
+        (["exit", "after branch", "time", "weights", "agrees", "answers"], exits),
+        (["hop after branch", "exact", "in 8 bits", "sent again"], cuts),
+    ):
+        if rows:
+            print()
+            print_table(headers, rows)
+    if exits or cuts:
+        print()
+
+
+def print_gain(gain: "Gain", manifest: "Manifest") -> None:
+    if not (promise := manifest.tolerance):
+        print("Gain: none. Nothing lossy would pay, so every answer is the original's.")
+        return
+    if gain.expected_ms < 0.999 * gain.original_ms:
+        print(
+            f"Gain: {gain.original_ms / gain.expected_ms:.2f} times as fast, "
+            f"{gain.expected_ms:.3f} ms a row on average."
+        )
+    else:
+        print("Gain: smaller hops between nodes. On one node, it runs as the original does.")
+    print(
+        f"Cost: at most {promise.bound:.3%} of answers change, at 95% confidence; "
+        f"{gain.changed} of {gain.tested} tested samples did."
     )

@@ -8,7 +8,7 @@ from onnx import helper
 
 from branchline.bundle.blobs import BlobStore
 from branchline.bundle.manifest import Branch, TensorSpec
-from branchline_trainer.cutting.dataflow import reads, writes
+from branchline_trainer.cutting.dataflow import Dataflow, reads, writes
 from branchline_trainer.cutting.source import ELEMENT_TYPES, Source
 from branchline_trainer.cutting.weights import pack_weights
 
@@ -26,7 +26,7 @@ def make_branches(
     spans = list(itertools.pairwise([0, *cuts, len(flow.steps)]))
     leaving = [*(crossings[cut] for cut in cuts), flow.outputs]
     models = [
-        _extract(source, flow.steps[start:end], crossings[start], outputs, specs)
+        extract(source.model, flow, flow.steps[start:end], crossings[start], outputs, specs)
         for (start, end), outputs in zip(spans, leaving, strict=True)
     ]
     files = pack_weights(models, source.folder, blobs)
@@ -53,14 +53,14 @@ def make_branches(
     return branches
 
 
-def _extract(
-    source: Source,
+def extract(
+    whole: onnx.ModelProto,
+    flow: Dataflow,
     steps: list[onnx.NodeProto],
     entering: list[str],
     leaving: list[str],
     specs: Mapping[str, TensorSpec],
 ) -> onnx.ModelProto:
-    flow, whole = source.flow, source.model
     # If nothing is computed, the graph hands its inputs on, since a graph must give something.
     outputs = [name for name in leaving if name not in entering] or leaving
     nodes = flow.constant_nodes([*(name for node in steps for name in reads(node)), *outputs])
@@ -70,8 +70,8 @@ def _extract(
     graph = helper.make_graph(
         nodes,
         "branch",
-        [_describe(specs[name]) for name in entering if name in used],
-        [_describe(specs[name]) for name in outputs],
+        [describe(specs[name]) for name in entering if name in used],
+        [describe(specs[name]) for name in outputs],
         [tensor for tensor in whole.graph.initializer if tensor.name in used],
         value_info=[value for value in whole.graph.value_info if value.name in inner],
         sparse_initializer=[t for t in whole.graph.sparse_initializer if t.values.name in used],
@@ -85,5 +85,5 @@ def _extract(
     )
 
 
-def _describe(spec: TensorSpec) -> onnx.ValueInfoProto:
+def describe(spec: TensorSpec) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(spec.name, ELEMENT_TYPES[spec.datatype], spec.shape)

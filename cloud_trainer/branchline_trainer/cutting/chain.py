@@ -1,7 +1,7 @@
 """Running the branches as nodes will, to check their answers and to time them."""
 
-import time
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from branchline.bundle.blobs import BlobStore
 from branchline.bundle.manifest import Manifest
@@ -9,48 +9,40 @@ from branchline.errors import InvalidInput
 from branchline.runtime import Segment
 from branchline.tensors import Tensors
 from branchline_trainer.cutting.compare import first_difference
+from branchline_trainer.cutting.packing import packing
 from branchline_trainer.cutting.samples import Trial
+from branchline_trainer.timing import best_ms
 
 
 def check_and_time(
     manifest: Manifest, blobs: BlobStore, trials: Sequence[Trial], random: Collection[str]
-) -> Manifest:
-    """The manifest with each branch's time on the first trial.
+) -> tuple[Manifest, list[Tensors]]:
+    """The manifest with each branch's figures on the first trial, and what enters each branch.
 
     Apart, branches also pay for a call and for changes of layout, so their times are scaled to
     add up to the joined graph's.
     """
     last = len(manifest.branches) - 1
 
-    def run_chain(spans: list[tuple[int, int]], runs: int) -> list[float]:
-        tensors, times = [trial.feed for trial in trials], []
+    def run_chain(spans: list[tuple[int, int]], runs: int) -> tuple[list[float], list[Tensors]]:
+        tensors, times, entering = [trial.feed for trial in trials], [], []
         for span in spans:
             segment = Segment(manifest, blobs, *span)
             profiled, tensors = tensors[0], [segment.run(each) for each in tensors]
-            times.append(_best_ms(segment, profiled, runs))
+            times.append(best_ms(partial(segment.run, profiled), runs))
+            entering.append(profiled)
         for trial, answer in zip(trials, tensors, strict=True):
             if name := first_difference(trial.answer, answer, random):
                 raise InvalidInput(f"the branches change the model's output {name!r}")
-        return times
+        return times, entering
 
-    (joined_ms,) = run_chain([(0, last)], runs=12)
-    times = run_chain([(i, i) for i in range(last + 1)], runs=7) if last else [joined_ms]
-    branches = [
-        branch.model_copy(update={"time_ms": ms * joined_ms / sum(times)})
-        for branch, ms in zip(manifest.branches, times, strict=True)
-    ]
-    return manifest.model_copy(update={"branches": branches})
-
-
-def _best_ms(segment: Segment, tensors: Tensors, runs: int) -> float:
-    """The best of `runs` runs: more if they are very short, and fewer if they are very long."""
-    times: list[float] = []
-    spent = 0.0
-    while spent < 0.005 or (len(times) < runs and spent < 2):
-        wall, cpu = time.perf_counter(), time.thread_time()
-        segment.run(tensors)
-        cpu, wall = time.thread_time() - cpu, time.perf_counter() - wall
-        # The thread's clock leaves out other programs' turns, but may be too coarse to move.
-        times.append(min(cpu or wall, wall))
-        spent += wall
-    return 1000 * min(times)
+    times, entering = run_chain([(0, last)], runs=12)
+    joined_ms = times[0]
+    if last:
+        times, entering = run_chain([(i, i) for i in range(last + 1)], runs=7)
+    branches = []
+    for i, (branch, ms) in enumerate(zip(manifest.branches, times, strict=True)):
+        zstd = packing("zstd", entering[i + 1], branch.output_bytes) if i < last else None
+        figures = {"time_ms": ms * joined_ms / sum(times), "zstd": zstd}
+        branches.append(branch.model_copy(update=figures))
+    return manifest.model_copy(update={"branches": branches}), entering

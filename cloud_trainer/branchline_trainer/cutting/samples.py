@@ -103,7 +103,10 @@ def made_up_sampler(source: Source, shapes: Mapping[str, list[int]]) -> Sampler:
     )
 
 
-def _as_feed(specs: list[TensorSpec], example: Example) -> Tensors:
+def by_input(
+    specs: list[TensorSpec], example: Example, what: str
+) -> list[tuple[TensorSpec, Array]]:
+    """Each input with its array, found by name or else by order."""
     names = [spec.name for spec in specs]
     if isinstance(example, Mapping):
         given = list(example)
@@ -115,10 +118,13 @@ def _as_feed(specs: list[TensorSpec], example: Example) -> Tensors:
     else:
         arrays = list(example) if isinstance(example, tuple) else [example]
     if len(arrays) != len(specs):
-        raise InvalidInput(f"the example must hold one array for each input: {', '.join(names)}")
+        raise InvalidInput(f"{what} must hold one array for each input: {', '.join(names)}")
+    return [(spec, np.asarray(array)) for spec, array in zip(specs, arrays, strict=True)]
+
+
+def _as_feed(specs: list[TensorSpec], example: Example) -> Tensors:
     feed = {}
-    for spec, given_array in zip(specs, arrays, strict=True):
-        array = np.asarray(given_array)
+    for spec, array in by_input(specs, example, "the example"):
         if (array.dtype.kind in "OSU") != (spec.datatype == "BYTES"):
             raise InvalidInput(f"the example's {spec.name!r} is {array.dtype}, not {spec.datatype}")
         if spec.shape is not None and array.ndim == len(spec.shape) - 1:

@@ -22,7 +22,7 @@ _DATATYPE_OF = {
     for name, element in ELEMENT_TYPES.items()
 }
 _OLDEST_OPSET = 7  # that ONNX Runtime runs
-_BROKEN: tuple[type[Exception], ...] = (
+BROKEN: tuple[type[Exception], ...] = (
     *ORT_ERRORS,
     *(ValueError, KeyError, TypeError),
     *(onnx.checker.ValidationError, onnx.shape_inference.InferenceError),
@@ -59,7 +59,7 @@ def load_source(given: Path | onnx.ModelProto, folder: Path) -> Source:
         flow = Dataflow(model.graph)
     except InvalidInput:
         raise
-    except _BROKEN as error:
+    except BROKEN as error:
         raise InvalidInput(f"the model is broken or unsupported: {reason(error)}") from error
     for end in (*original.get_inputs(), *original.get_outputs()):
         if datatype_of(end) is None:
@@ -77,13 +77,19 @@ def load_source(given: Path | onnx.ModelProto, folder: Path) -> Source:
     return Source(model, folder, flow, inputs, original)
 
 
-def open_session(
-    model: onnx.ModelProto, folder: Path, optimised: bool = True
-) -> ort.InferenceSession:
+def options_for(folder: Path) -> ort.SessionOptions:
+    """For one thread, and a model whose weights are in `folder`."""
     options = session_options(1)
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(folder)
     )
+    return options
+
+
+def open_session(
+    model: onnx.ModelProto, folder: Path, optimised: bool = True
+) -> ort.InferenceSession:
+    options = options_for(folder)
     if not optimised:
         options.add_session_config_entry("session.disable_prepacking", "1")  # it copies weights
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

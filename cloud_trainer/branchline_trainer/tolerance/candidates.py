@@ -1,0 +1,111 @@
+"""Where exits and lossy cuts might be worth having, and what they cost in time."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from branchline.bundle.blobs import BlobStore
+from branchline.bundle.manifest import Exit, Manifest, Packing, TensorSpec
+from branchline.cascade import Cascade
+from branchline.runtime import Head, Segment
+from branchline.tensors import Tensors
+from branchline_trainer.cutting.packing import packing
+from branchline_trainer.cutting.source import Source
+from branchline_trainer.timing import race_ms
+from branchline_trainer.tolerance.heads import Pooling
+from branchline_trainer.tolerance.policy import Costs
+
+# Stretches of the model's time that each get one. Trying a lossy cut runs the rest of the model.
+_LOSSY_STRETCHES = ((0.15, 0.45), (0.45, 0.7), (0.7, 0.9), (0.9, 1))
+_HEAD_STRETCHES = ((0.1, 0.3), (0.3, 0.5), (0.5, 0.65), (0.65, 0.8))
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A model in exact branches, and what is known of its tensors."""
+
+    source: Source
+    manifest: Manifest
+    blobs: BlobStore
+    specs: Mapping[str, TensorSpec]
+    by_row: Collection[str]  # the tensors that have the rows on axis 0
+    entering: list[Tensors]  # each branch, on the profiled request
+
+    def open_cuts(self, start: float, end: float) -> list[int]:
+        """The branches that end in this stretch and let rows be taken out, from its middle."""
+        times = np.cumsum([branch.time_ms for branch in self.manifest.branches])
+        depths = times / times[-1]
+        found = [
+            i
+            for i, branch in enumerate(self.manifest.branches[:-1])
+            if start <= depths[i] < end and all(name in self.by_row for name in branch.outputs)
+        ]
+        return sorted(found, key=lambda i: abs(depths[i] - (start + end) / 2))
+
+
+def lossy_cuts(cut: Cut) -> dict[int, Packing]:
+    """In each stretch, the cut where least crosses."""
+    chosen = {}
+    for stretch in _LOSSY_STRETCHES:
+        options = {}
+        for i in cut.open_cuts(*stretch):
+            branch = cut.manifest.branches[i]
+            exact = branch.zstd.size if branch.zstd else branch.output_bytes
+            if packed := packing("q8", cut.entering[i + 1], exact):
+                options[i] = packed
+        if options:
+            least = min(packed.size for packed in options.values())
+            best = next(i for i, packed in options.items() if packed.size < 1.1 * least)
+            chosen[best] = options[best]
+    return chosen
+
+
+def poolings(cut: Cut) -> dict[int, Pooling]:
+    attends = any(
+        "Attention" in node.op_type
+        or (node.op_type == "MatMul" and cut.source.flow.constants.isdisjoint(node.input))
+        for node in cut.source.flow.steps
+    )
+    found = {}
+    for stretch in _HEAD_STRETCHES:
+        options = (
+            (i, Pooling(cut.entering[i + 1], cut.specs, attends)) for i in cut.open_cuts(*stretch)
+        )
+        if usable := next((option for option in options if option[1].width), None):
+            found[usable[0]] = usable[1]
+    return found
+
+
+def measure_costs(cut: Cut, exits: Mapping[int, Exit]) -> Costs:
+    """An exit costs its graph, its test, and what the model loses by running in two parts."""
+    manifest, blobs = cut.manifest, cut.blobs
+    times, last = [branch.time_ms for branch in manifest.branches], len(manifest.branches) - 1
+    if not exits:
+        return Costs(times, {})
+    whole = Segment(manifest, blobs, 0, last)
+
+    branches = [
+        b.model_copy(update={"exit": exits.get(i)}) for i, b in enumerate(manifest.branches)
+    ]
+    with_exits = manifest.model_copy(update={"branches": branches})
+
+    def decide(head: Head, branch: int) -> None:
+        tensors = cut.entering[branch + 1]
+        Cascade(with_exits, tensors).offer(branch, head.run(tensors))
+
+    def in_parts(parts: list[Segment]) -> None:
+        parts[1].run(parts[0].run(cut.entering[0]))
+
+    costs = {}
+    for i, exit in exits.items():
+        head = Head(exit, blobs, manifest.crossing(i + 1))
+        works = [partial(whole.run, cut.entering[0]), partial(decide, head, i)]
+        if manifest.branches[i].graph:
+            parts = [Segment(manifest, blobs, 0, i), Segment(manifest, blobs, i + 1, last)]
+            works.append(partial(in_parts, parts))
+        joined, own, *apart = race_ms(works, runs=9)
+        # In the manifest's milliseconds, which were taken at another moment.
+        costs[i] = (own + max(0, max(apart, default=0) - joined)) * sum(times) / joined
+    return Costs(times, costs)
