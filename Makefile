@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraints constraints.txt \
 	$(if $(TORCH),--torch-backend $(TORCH))
 
-.PHONY: demo test lint install proto constraints
+.PHONY: demo test lint install install-bench proto constraints
 
 demo: install
 	$(BIN)/branchline demo $(if $(KEEP),--keep)
@@ -24,6 +24,10 @@ lint: $(VENV)/.dev
 
 install: $(VENV)/.product
 
+# The benchmarks' peers; docs/benchmarks.md has the commands.
+install-bench: $(VENV)/.dev
+	$(INSTALL) --group bench
+
 # After a change under proto/.
 proto: $(VENV)/.dev
 	$(BIN)/python -m grpc_tools.protoc -Ibranchline/wire=proto --python_out=. --pyi_out=. proto/*.proto
@@ -31,7 +35,7 @@ proto: $(VENV)/.dev
 # After a change to the dependencies in pyproject.toml.
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev pyproject.toml --output-file constraints.txt
+		--all-extras --group bench pyproject.toml --output-file constraints.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

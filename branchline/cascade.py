@@ -43,7 +43,7 @@ class Cascade:
         self._take(scores, np.full(len(sure), branch, np.uint8), sure, exit.agreement)
 
     def settle(self, result: Tensors, guard: float | None = None) -> None:
-        """Take the open rows' result. One with a `guard` crossed a lossy hop, and may leave some."""
+        """Take the open rows' result. With a `guard` it crossed a lossy hop: some may stay."""
         if guard is None and not self.can_degrade:
             self.result = result
             return

@@ -1,6 +1,5 @@
 """Running branches with ONNX Runtime, and measuring how fast this machine does so."""
 
-import ctypes
 import time
 
 import numpy as np
@@ -97,12 +96,6 @@ class Head(_Graph):
 
     def run(self, tensors: Tensors) -> Array:
         return self._compute(tensors)[self.outputs[0]]
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what loading and unloading freed, and a container's limit counts it."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def measure_gflops(seconds: float = 0.1) -> float:

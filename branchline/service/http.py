@@ -86,14 +86,16 @@ class Gate:
             await self._handle(scope, dict(scope["headers"]), receive, send)
         except ClientDisconnect:
             pass
-        except BranchlineError as error:
-            await _error_reply(error.status, str(error)).send(send)
-        except Exception:
-            log.exception("%s %r failed", scope["method"], scope["path"])
-            await _error_reply(500, "an internal error; the service's log has the cause").send(send)
+        except Exception as error:
+            await reply_to_error(error).send(send)
 
 
-def _error_reply(status: int, message: str) -> Reply:
+def reply_to_error(error: Exception) -> Reply:
+    if isinstance(error, BranchlineError):
+        status, message = error.status, str(error)
+    else:
+        log.error("a request failed", exc_info=error)
+        status, message = 500, "an internal error; the service's log has the cause"
     body = orjson.dumps({"error": message.encode(errors="replace").decode()})
     return Reply(body, [*JSON, *_ERROR_HEADERS.get(status, ())], status)
 
@@ -175,12 +177,14 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving_http(gate: Gate, listener: socket.socket) -> AsyncIterator[None]:
+async def serving_http(
+    gate: Gate, listener: socket.socket, protocol: Any = "httptools"
+) -> AsyncIterator[None]:
     """Serve during the block; requests under way at its end get five seconds to finish."""
     server = _Server(
         uvicorn.Config(
             gate,
-            http="httptools",
+            http=protocol,
             ws="none",
             interface="asgi3",
             lifespan="on",

@@ -30,6 +30,7 @@ class Batcher(Generic[Context, Result]):
         self._run, self._max_bytes = run, max_bytes
         self._queues: dict[Hashable, deque[_Waiting]] = {}
         self._workers: set[asyncio.Task[None]] = set()
+        self._loop = asyncio.get_running_loop()
         self._busy = 0
         self._starting = False
 
@@ -41,7 +42,7 @@ class Batcher(Generic[Context, Result]):
         Requests of equal `kind` may share a batch; those of kind None never do. Cancelling the
         future before its batch starts drops the work. A batch runs with its oldest `context`.
         """
-        future = asyncio.get_running_loop().create_future()
+        future = self._loop.create_future()
         if (queue := self._queues.get(kind)) is None:
             queue = self._queues[kind] = deque()
         queue.append(_Waiting(tensors, rows, size, future, context))
@@ -53,7 +54,7 @@ class Batcher(Generic[Context, Result]):
         if not self._starting and self._busy < self.in_flight:
             self._starting = True
             self._busy += 1
-            worker = asyncio.create_task(self._work())
+            worker = self._loop.create_task(self._work())
             self._workers.add(worker)
             worker.add_done_callback(self._workers.discard)
 

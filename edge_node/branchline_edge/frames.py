@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -45,21 +46,28 @@ class Outbox:
     """One task writes: gRPC allows one write at a time, and a cancelled write ends the call."""
 
     def __init__(self) -> None:
-        self._queue: asyncio.Queue[Frame] = asyncio.Queue()
+        self._queue: deque[Frame] = deque()
+        self._loop = asyncio.get_running_loop()
+        self._filled: asyncio.Future[None] = self._loop.create_future()
 
     def send(self, frame: Frame, size: int) -> None:
         if size <= PIECE_BYTES:
-            self._queue.put_nowait(frame)
-            return
-        whole = frame.SerializeToString()
-        for start in range(0, len(whole), PIECE_BYTES):
-            end = start + PIECE_BYTES
-            self._queue.put_nowait(Frame(piece=whole[start:end], last_piece=end >= len(whole)))
+            self._queue.append(frame)
+        else:
+            whole = frame.SerializeToString()
+            for start in range(0, len(whole), PIECE_BYTES):
+                end = start + PIECE_BYTES
+                self._queue.append(Frame(piece=whole[start:end], last_piece=end >= len(whole)))
+        if not self._filled.done():
+            self._filled.set_result(None)
 
     async def pump(self, write: Callable[[Frame], Awaitable[None]]) -> None:
         try:
             while True:
-                await write(await self._queue.get())
+                await self._filled
+                while self._queue:
+                    await write(self._queue.popleft())
+                self._filled = self._loop.create_future()
         except (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):
             pass  # the stream is over, and its reader learns why
 

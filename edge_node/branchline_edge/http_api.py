@@ -1,19 +1,21 @@
 """The node's HTTP API. The calls that run a model go around FastAPI's routing, for speed."""
 
 import asyncio
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
+from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from branchline.errors import Unavailable
-from branchline.service.http import Gate, Headers, create_api, read_body
+from branchline.errors import BranchlineError, Unavailable
+from branchline.service.http import Gate, Headers, Reply, create_api, read_body
 from branchline_edge import http_inference, open_inference
 from branchline_edge.engine import Engine
-from branchline_edge.hangups import Hangups
+from branchline_edge.fast_lane import Call
 
 _OPEN = {"/health", "/v2/health/live", "/v2/health/ready"}
 _INFERENCE = re.compile(
@@ -21,39 +23,67 @@ _INFERENCE = re.compile(
 )
 
 
-def create_gate(engine: Engine, is_ready: Callable[[], bool], *routers: APIRouter) -> Gate:
-    api = create_api("Branchline node")
-    _add_routes(api, engine, is_ready)
-    for router in routers:
-        api.include_router(router)
-    hangups, limit = Hangups(), engine.machine.request_bytes
+class Front:
+    """The way in: `gate` is the ASGI application, and `route` the fast lane's router."""
 
-    async def handle(scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
-        if (path := scope["path"]) not in _OPEN:
-            engine.authorise(headers.get(b"authorization"))
-        if scope["method"] != "POST" or not (match := _INFERENCE.fullmatch(path)):
-            await api(scope, receive, send)
-            return
+    def __init__(self, engine: Engine, is_ready: Callable[[], bool], *routers: APIRouter) -> None:
+        self._engine, self._api = engine, create_api("Branchline node")
+        _add_routes(self._api, engine, is_ready)
+        for router in routers:
+            self._api.include_router(router)
+        self.gate = Gate(self._api, self._handle)
+        self._call_for = functools.lru_cache(maxsize=256)(self._inference_call)
+
+    def route(self, target: bytes, headers: Headers) -> Call | None:
+        try:
+            self._engine.authorise(headers.get(b"authorization"))
+        except BranchlineError:
+            return None  # the gate says why
+        return self._call_for(target)
+
+    def _inference_call(self, target: bytes) -> Call | None:
+        path, _, query = target.partition(b"?")
+        if not (match := _INFERENCE.fullmatch(unquote(path))):
+            return None
         call = http_inference.predict if match[1] else http_inference.infer
-        declared = min(int(headers.get(b"content-length", 0)), limit)
-        admitted = engine.admit(declared)
+        engine, name, version = self._engine, match[1] or match[2], match[3] or ""
+
+        async def admitted(headers: Headers, body: bytes) -> Reply:
+            size = engine.admit(len(body))
+            try:
+                return await call(engine, name, version, query, headers, body)
+            finally:
+                engine.release(size)
+
+        return admitted
+
+    async def _handle(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
+        engine, limit = self._engine, self._engine.machine.request_bytes
+        if scope["path"] not in _OPEN:
+            engine.authorise(headers.get(b"authorization"))
+        target = b"%b?%b" % (scope["raw_path"], scope["query_string"])
+        if scope["method"] != "POST" or not (call := self._call_for(target)):
+            await self._api(scope, receive, send)
+            return
+        size = engine.admit(min(int(headers.get(b"content-length", 0)), limit))
         try:
             body = await read_body(headers, receive, limit)
-            if len(body) > declared:
-                admitted += engine.admit(len(body) - declared)
-            task: Any = asyncio.current_task()
-            hangups.watch(task, receive)
-            try:
-                name, version = match[1] or match[2], match[3] or ""
-                reply = await call(engine, name, version, scope["query_string"], headers, body)
-            finally:
-                if hangups.forget(task):
-                    raise ClientDisconnect
         finally:
-            engine.release(admitted)
+            engine.release(size)
+        reply = await _unless_hung_up(call(headers, body), receive)
         await reply.send(send)
 
-    return Gate(api, handle)
+
+async def _unless_hung_up(work: Awaitable[Reply], receive: Receive) -> Reply:
+    """The work of a caller who has gone is dropped. The body must have been read."""
+    answer, hangup = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([answer, hangup], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        hangup.cancel()
+        if answer.cancel():
+            raise ClientDisconnect
+    return answer.result()
 
 
 def _add_routes(api: FastAPI, engine: Engine, is_ready: Callable[[], bool]) -> None:

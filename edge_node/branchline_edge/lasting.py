@@ -25,10 +25,10 @@ class Lasting:
     def add(self, sample: float) -> bool:
         """Return whether the value has changed."""
         self._samples.append(sample)
-        if len(self._samples) < _SAMPLES:
+        if len(self._samples) < _SAMPLES or (sample == self.value and not self._side):
             return False
         middle = median(self._samples)
-        side = (middle > self.value * self._ratio) - (middle * self._ratio < self.value)
+        side = int(middle > self.value * self._ratio) - int(middle * self._ratio < self.value)
         if side != self._side:
             self._side, self._since = side, self._clock()
             self._apart = deque([middle], maxlen=64)

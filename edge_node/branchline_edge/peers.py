@@ -26,13 +26,14 @@ class _Stream:
         self._outbox = Outbox()
         self._pending: dict[int, asyncio.Future[Frame]] = {}
         self._ids = itertools.count()
+        self._loop = asyncio.get_running_loop()
         self.closed = False
         self.task = asyncio.create_task(self._run(address, key))
 
     async def request(self, frame: Frame, size: int) -> Frame:
         frame.id = number = next(self._ids)
         self._outbox.send(frame, size)
-        self._pending[number] = asyncio.get_running_loop().create_future()
+        self._pending[number] = self._loop.create_future()
         try:
             return await self._pending[number]
         finally:
@@ -58,7 +59,7 @@ class _Stream:
                 why = error.details() or why
             finally:
                 pump.cancel()
-                asyncio.get_running_loop().call_soon(self.close, why)
+                self._loop.call_soon(self.close, why)
 
 
 class Peers:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,9 +20,10 @@ from branchline.wire.control_pb2 import Status
 from branchline_edge import clustering
 from branchline_edge.agent import ANY_HOST, Agent
 from branchline_edge.engine import Engine
+from branchline_edge.fast_lane import FastLane
 from branchline_edge.grpc_inference import inference_service
-from branchline_edge.http_api import create_gate
-from branchline_edge.machine import inspect_machine
+from branchline_edge.http_api import Front
+from branchline_edge.machine import inspect_machine, share_one_heap
 from branchline_edge.peers import RELAY
 from branchline_edge.relay import Relay
 
@@ -46,6 +48,7 @@ class Settings:
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
+    share_one_heap()
     name = check_name(settings.name, "node")
     claim_state(settings.state, "node", STATE_FORMAT)
     machine = inspect_machine(settings.memory, settings.threads)
@@ -75,12 +78,12 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         return max(0, machine.model_bytes - agent.holdings.assignment.reserved_bytes)
 
     clustering_routes = clustering.router(settings.state, free_bytes, machine.threads)
-    gate = create_gate(engine, agent.is_ready, clustering_routes)
+    front = Front(engine, agent.is_ready, clustering_routes)
     try:
         # It leaves the cluster first, so that routes move away while its last requests finish.
         async with (
             running(agent.holdings.run(), engine.vitals.run(), stop=stop),
-            serving_http(gate, listener),
+            serving_http(front.gate, listener, partial(FastLane, front.route)),
             running(agent.run(), stop=stop),
         ):
             log.info(

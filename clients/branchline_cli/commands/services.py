@@ -48,9 +48,11 @@ def _add_service_options(parser: argparse.ArgumentParser, port: int, state: str)
 
 
 def _prepare(args: argparse.Namespace) -> int:
-    """Quieten the libraries, which read these when imported, and return the gRPC port."""
+    """Set what gRPC reads when it is imported, and return its port."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    # Replies are then read by the thread that waits for them, which makes a hop a tenth quicker.
+    os.environ.setdefault("GRPC_EXPERIMENTS", "-event_engine_client")
     grpc_port: int = args.port and args.port + home.GRPC_PORT_OFFSET
     return grpc_port if args.grpc_port is None else args.grpc_port
 
