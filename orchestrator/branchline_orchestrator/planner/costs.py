@@ -166,7 +166,14 @@ def variants(profile: Profile, cluster: Cluster, withdrawn: Set[str]) -> list[Co
     }
     standby = {number for number, exit_ in usable.items() if exit_.standby}
     checked = {number for number, exit_ in usable.items() if exit_.checked}
-    omissions = (set(), standby, checked, checked | standby, set(usable) - standby, set(usable))
+    omissions = (
+        set[int](),
+        standby,
+        checked,
+        checked | standby,
+        set(usable) - standby,
+        set(usable),
+    )
     choices = dict.fromkeys(tuple(sorted(set(usable) - omitted)) for omitted in omissions)
     wires = Wires(profile, cluster, lossy="q8" not in withdrawn)
     return [

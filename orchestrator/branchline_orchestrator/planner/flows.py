@@ -26,6 +26,7 @@ Windows: TypeAlias = list[list[range]]  # for each node, the runs of branches th
 class Flow(NamedTuple):
     chains: list[Path]
     starts: dict[int, int]  # of the windows chosen
+    rate: float  # requests a millisecond
     proven: bool
 
 
@@ -47,13 +48,13 @@ def ceiling_per_ms(costs: Costs) -> float:
 def greatest_flow(costs: Costs, windows: Windows, source: int | None = None) -> Flow:
     """Requests enter at `source`, or else wherever suits best."""
     held = np.zeros((costs.branches, costs.nodes), bool)
-    for node, choices in enumerate(windows):
+    for number, choices in enumerate(windows):
         for window in choices:
-            held[window, node] = True
+            held[window, number] = True
     edges, complete = _edges(costs, held, source)
     layer, branch, node, target, lossy = edges
     if not (branch < 0).any():
-        return Flow([], {}, True)
+        return Flow([], {}, 0, True)
     cut, entry, crossing = branch + 1, branch < 0, node != target
     passed = np.where(entry, 1, costs.passed[branch, node])
     form = costs.wires.exact_form[cut % costs.branches, node, target] + Form.Q8.value * lossy
@@ -95,7 +96,8 @@ def greatest_flow(costs: Costs, windows: Windows, source: int | None = None) -> 
         for number, choices in enumerate(windows)
         if choices
     }
-    return Flow(_chains(costs, edges, values[flows], gain), starts, proven and complete)
+    rate = unit * float(values[flows[entry]].sum())
+    return Flow(_chains(costs, edges, values[flows], gain), starts, rate, proven and complete)
 
 
 def _edges(costs: Costs, held: np.ndarray, source: int | None) -> tuple[_Edges, bool]:
@@ -124,7 +126,7 @@ def _edges(costs: Costs, held: np.ndarray, source: int | None) -> tuple[_Edges, 
 
 def _thinned(costs: Costs, held: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """At each cut, only each node's widest links out and in; none between two whole replicas."""
-    whole, numbers = held.all(axis=0), np.arange(costs.nodes)
+    whole, numbers = np.asarray(held.all(axis=0)), np.arange(costs.nodes)
     linked = linked & ~(whole[:, None] & whole)
     # Among equal links, each node prefers different ones.
     pace = costs.wires.ms_per_byte * (1 + 1e-6 * ((numbers - numbers[:, None]) % costs.nodes))

@@ -51,11 +51,15 @@ class Programme:
         if any(self._binary):
             lp.integrality_ = [highspy.HighsVarType(int(binary)) for binary in self._binary]
 
-        highs = highspy.Highs()
+        highs = highspy.Highs()  # type: ignore[no-untyped-call]
         highs.setOptionValue("output_flag", False)
         highs.setOptionValue("threads", 1)
         highs.setOptionValue("mip_max_nodes", _MOST_BRANCHINGS)
         highs.setOptionValue("mip_rel_gap", _GAP)
+        # These would take most of the time, outside the limit on branchings.
+        for extra in ("mip_heuristic_run_rins", "mip_heuristic_run_rens", "mip_allow_restart"):
+            highs.setOptionValue(extra, False)
+        highs.setOptionValue("mip_pscost_minreliable", 0)
         highs.setOptionValue("simplex_iteration_limit", _MOST_PIVOTS)
         highs.setOptionValue("simplex_strategy", 4)  # primal: wherever it stops is feasible
         highs.passModel(lp)

@@ -13,7 +13,7 @@ from branchline_orchestrator.planner.flows import HOP_PENALTY, ceiling_per_ms, g
 from branchline_orchestrator.planner.load import Loads
 from branchline_orchestrator.planner.programme import Programme
 from branchline_orchestrator.planner.search import Search, quickest
-from branchline_orchestrator.planner.windows import sweep, widest_windows, windows_from
+from branchline_orchestrator.planner.windows import sweep, sweeps, widest_windows, windows_from
 
 _FEW_NODES = 8  # up to here, each entry node gets a flow of its own
 _FEW_WINDOWS = 48  # up to this many choices in all, HiGHS picks among them
@@ -42,17 +42,15 @@ def busiest(choices: Sequence[Costs]) -> Layout:
 
 
 def _candidates(choices: Sequence[Costs]) -> Iterator[tuple[Costs, dict[int, int], bool]]:
-    swept = [(costs, *sweep(costs)) for costs in choices]
-    swept.sort(key=lambda found: -found[1])
+    ranked = sorted(choices, key=lambda costs: -sweep(costs, range(costs.branches + 1))[0])
     few_nodes = choices[0].nodes <= _FEW_NODES
-    for costs, _, starts in swept[: _MOST_VARIANTS if few_nodes else 1]:
-        windows = widest_windows(costs)
+    for costs in ranked[: _MOST_VARIANTS if few_nodes else 1]:
+        windows, flows = widest_windows(costs), []
         if few_nodes and sum(len(w) for w in windows if len(w) > 1) <= _FEW_WINDOWS:
-            flow = greatest_flow(costs, windows)
-            yield costs, flow.starts, flow.proven
-            if flow.proven:
-                continue
-        yield costs, starts, False
+            flows.append(greatest_flow(costs, windows))
+        if not (proven := any(flow.proven for flow in flows)):
+            flows += [greatest_flow(costs, windows_from(costs, s)) for s in sweeps(costs)]
+        yield costs, max(flows, key=lambda flow: flow.rate).starts, proven
 
 
 def _merit(layout: Layout) -> tuple[int, float]:
