@@ -7,6 +7,7 @@ resident size; for a POST, that of the node and its worker together. Linux only.
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -138,6 +139,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=2)
     parser.add_argument("--neighbours", type=int, default=20, help="of the median point; sets eps")
     parser.add_argument("--repeats", type=int, default=3)
+    os.environ.pop("_RJEM_MALLOC_CONF", None)  # our own import of polars set it; a shell has none
     with tempfile.TemporaryDirectory() as folder:
         measure(Path(folder), parser.parse_args())
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from branchline.analysis.settings import Settings
+from branchline.cluster.exact.api import EARTH_RADIUS_M
 from branchline.errors import InvalidInput
 from branchline.tables import Category, ColumnNote, Number, Recipe, Table, fit_recipe
 from branchline.tables.cells import listed, name_key, name_words, quoted
 
-EARTH_RADIUS_M = 6_371_008.8
 _ANSWERS = {"label", "labels", "class", "target", "cluster", "previouscluster"}
 _LATITUDES = {"lat", "latitude", "纬度"}
 _LONGITUDES = {"lon", "lng", "long", "longitude", "经度"}

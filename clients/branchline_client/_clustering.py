@@ -16,7 +16,7 @@ RESTART_S = 60  # how long a job's node may be out of reach
 Job = Mapping[str, Any]
 
 
-def cluster(session: Session, data: Any, **options: Any) -> Call[Any]:
+def cluster(session: Session, /, data: Any, **options: Any) -> Call[Any]:
     """Cluster rows, an array, a data frame, or a file's path or bytes.
 
     With `eps` this is exact DBSCAN. Returns the node's answer, with `labels` and `clusters`; or
@@ -32,7 +32,7 @@ def cluster(session: Session, data: Any, **options: Any) -> Call[Any]:
     return answer
 
 
-def submit_cluster(session: Session, data: Any, **options: Any) -> Call[dict[str, Any]]:
+def submit_cluster(session: Session, /, data: Any, **options: Any) -> Call[dict[str, Any]]:
     """Start clustering as a job, which the calls below take. It is plain JSON, and can be saved."""
     path = f"/v1/cluster/jobs?{_query(options)}"
     node, response = yield from session._to_node(path, _encode(data))

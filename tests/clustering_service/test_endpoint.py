@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import psutil
 import pytest
@@ -56,7 +55,6 @@ def test_every_kind_of_body_gives_exact_labels(site, analyst, points, tmp_path):
     frame.write_excel(tmp_path / "points.xlsx")
     text = frame.write_csv().encode()
     bodies = [text, tmp_path / "points.xlsx", frame, frame.to_dicts(), points, points.tolist()]
-    bodies += [pd.DataFrame(points), pd.DataFrame(frame.to_dicts()).assign(note="a")]
     for body in bodies:
         assert analyst.cluster(body, eps=0.4, min_samples=6)["labels"] == expected
     packed = post(
@@ -67,6 +65,13 @@ def test_every_kind_of_body_gives_exact_labels(site, analyst, points, tmp_path):
     assert not [
         path for path in loaded if any(n in path for n in ("llvmlite", "polars", "sklearn"))
     ]
+
+
+def test_pandas_frames(analyst, points):
+    frame = pytest.importorskip("pandas").DataFrame(points, columns=["x", "y"])
+    expected = analyst.cluster(points, eps=0.4)["labels"]
+    for body in (frame, frame.assign(note="a")):
+        assert analyst.cluster(body, eps=0.4, columns=["x", "y"])["labels"] == expected
 
 
 def test_no_parameters_and_other_outputs(site, analyst, points):
