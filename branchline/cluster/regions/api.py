@@ -131,11 +131,16 @@ def _grow(finder: _Finder, copies: Array, smallest: int) -> background.Division:
     graph = finder.graph(_neighbour_count(len(copies)))
     terrain = basins.survey(graph, copies)
     basin, peaks = basins.climb(graph, terrain, copies >= smallest)
-    borders, width = basins.borders(finder.tree.points, graph, terrain, basin)
+    pieces, width = basins.borders(finder.tree.points, graph, terrain, basin)
+    indices = graph.indices
+    del graph  # its distances would add 64 bytes a point to the peak
     regions = merging.describe(terrain, copies, basin, peaks, width)
+    borders = basins.Borders._make(map(np.concatenate, zip(*pieces, strict=True)))
+    del pieces
+    borders = merging.combine(borders, len(peaks))
     region = merging.grow(regions, borders, smallest, finder.tree.points.shape[1])[basin]
     del borders, regions, basin
-    return background.separate(graph, terrain, region)
+    return background.separate(indices, terrain, region)
 
 
 def _neighbour_count(points: int) -> int:

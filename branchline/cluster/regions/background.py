@@ -11,7 +11,6 @@ import numpy as np
 
 from branchline.cluster.kernels import Array, kernel
 from branchline.cluster.regions.basins import Terrain
-from branchline.cluster.regions.neighbours import Neighbours
 from branchline.cluster.unionfind import flatten, union
 
 # All in levels: 0.7 is twice the spacing.
@@ -27,7 +26,7 @@ class Division(NamedTuple):
     core: Array  # per region: the typical level of its densest part
 
 
-def separate(graph: Neighbours, terrain: Terrain, region: Array) -> Division:
+def separate(neighbours: Array, terrain: Terrain, region: Array) -> Division:
     """Find the noise. A shelf that most regions do not touch is a sparse region instead."""
     level = terrain.near_level
     core = _cores(terrain, region)
@@ -42,11 +41,11 @@ def separate(graph: Neighbours, terrain: Terrain, region: Array) -> Division:
     stands_out = is_dense | (core < floor - _ABOVE_FLOOR)
 
     patch = np.arange(len(region), dtype=np.int32)
-    _connect(graph.indices, on_shelf, patch)
+    _connect(neighbours, on_shelf, patch)
     flatten(patch)
-    in_patch = np.bincount(patch)[patch] >= graph.indices.shape[1]
+    in_patch = np.bincount(patch)[patch] >= neighbours.shape[1]
     touched = np.zeros(len(core), bool)
-    for column in graph.indices.T[:4]:
+    for column in neighbours.T[:4]:
         others = column[in_patch]
         touched[region[others[~on_shelf[others]]]] = True
     if 0 < touched.sum() <= (stands_out.sum() + 1) // 3:

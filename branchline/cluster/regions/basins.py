@@ -97,8 +97,8 @@ def collapse(parent: Array) -> tuple[Array, Array]:
 
 def borders(
     points: Array, graph: Neighbours, terrain: Terrain, basin: Array
-) -> tuple[Borders, Array]:
-    """Return the borders, once from each side, and the flow across the middle of each basin."""
+) -> tuple[list[Borders], Array]:
+    """Return the borders (in pieces, once from each side) and the flow across each basin."""
     members = np.argsort(basin, kind="stable")
     ends = np.r_[0, np.cumsum(np.bincount(basin))]
     width = np.zeros(len(ends) - 1)
@@ -111,11 +111,10 @@ def borders(
         found = Borders(*np.empty((2, room), np.int32), *np.empty((5, room)))
         slot = np.full(len(width), -1)
         used = _trace(graph, terrain, basin, members, ends, side, slot, found, width, start, stop)
-        pieces[start] = [column[:used].copy() for column in found]
+        pieces[start] = Borders._make(column[:used].copy() for column in found)
 
-    run_spans(trace, spans(len(width), 512))
-    columns = zip(*(pieces[start] for start in sorted(pieces)), strict=True)
-    return Borders(*map(np.concatenate, columns)), width
+    run_spans(trace, spans(len(width), 256, most=256))
+    return [pieces[start] for start in sorted(pieces)], width
 
 
 @kernel

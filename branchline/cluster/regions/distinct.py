@@ -48,7 +48,7 @@ def distinct_rows(rows: Array) -> Distinct:
         is_new[1:] |= column[1:] != column[:-1]
     of_row = np.empty(len(points), np.int32)
     of_row[order] = np.cumsum(is_new, dtype=np.int32) - 1
-    copies = np.diff(np.flatnonzero(is_new), append=len(points))
+    copies = np.diff(np.flatnonzero(is_new), append=len(points)).astype(np.int32)
     return Distinct(points.compress(is_new, axis=0), copies, of_row, 2.0 ** (exponent + 1))
 
 

@@ -83,7 +83,7 @@ def separation(regions: Regions, borders: Borders) -> Array:
 
 
 def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Array:
-    """Return each basin's region.
+    """Return each basin's region. The borders must be combined.
 
     In a round, every region looks at its weakest border, and joins the region beyond if that has
     the higher peak and the border is no real one. So the clearest cases are settled first, and
@@ -92,7 +92,6 @@ def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Arr
     owner = np.arange(len(regions.peak))
     while True:
         count = len(regions.peak)
-        borders = _combine(borders, count)
         a, b = borders.first, borders.second
         # On a line, every chance gap cuts right through.
         score = separation(regions, borders) - (0.9 if columns == 1 else 0)
@@ -119,10 +118,11 @@ def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Arr
         sums = (np.bincount(renamed, values) for values in regions[2:])
         regions = Regions(regions.peak[stays], width, *sums)
         borders = borders._replace(first=renamed[borders.first], second=renamed[borders.second])
+        borders = combine(borders, len(stays))
         owner = renamed[owner]
 
 
-def _combine(borders: Borders, count: int) -> Borders:
+def combine(borders: Borders, count: int) -> Borders:
     """Keep one entry for each pair of different regions."""
     apart = np.flatnonzero(borders.first != borders.second)
     a, b = borders.first[apart].astype(np.int64), borders.second[apart]
