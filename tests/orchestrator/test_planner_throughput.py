@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from branchline.errors import Conflict
+from branchline.errors import Conflict, InvalidInput
 from branchline_orchestrator.planner import BranchCost, Profile, plan
 from branchline_orchestrator.planner.costs import variants
 from branchline_orchestrator.planner.load import Loads
@@ -111,6 +111,11 @@ def test_a_large_cluster_gets_sound_and_repeatable_routes():
     assert len(placement.paths()) == 50
     assert placement.predicted_per_s > 2 * plan(profile, cluster).predicted_per_s
     assert plan(profile, cluster, objective="throughput") == placement
+
+
+def test_too_many_nodes_are_refused():
+    with pytest.raises(InvalidInput, match="at most 64 nodes"):
+        busiest(LIGHT, mesh(**{f"n{number}": (50, 100) for number in range(65)}))
 
 
 def test_noise_and_a_slow_node_change_nothing_but_real_changes_do():

@@ -19,6 +19,7 @@ from branchline_orchestrator.planner.types import Cluster, Objective, Placement,
 WORTH_MOVING = 0.9
 WORTH_MOVING_FOR_ONE = 0.75
 WORTH_RESHARING = 0.8  # nodes make up for shares that are a little off
+MAX_THROUGHPUT_NODES = 64  # routes grow with the square of the nodes
 
 
 def plan(
@@ -39,6 +40,11 @@ def plan(
     """
     if not cluster.nodes:
         raise Conflict("no node is ready; start one with `branchline node --join URL`")
+    if objective == "throughput" and not pin and len(cluster.nodes) > MAX_THROUGHPUT_NODES:
+        raise InvalidInput(
+            f"the throughput objective takes at most {MAX_THROUGHPUT_NODES} nodes, and there are "
+            f"{len(cluster.nodes)}; use the latency objective, or pin the model"
+        )
     choices = variants(profile, cluster, withdrawn)
     if pin:
         best, reason = _pinned(choices, pin, objective), "the nodes are pinned"
