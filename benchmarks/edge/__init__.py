@@ -1,0 +1,1 @@
+"""Placement on CPU-limited nodes with shaped links. docs/benchmarks.md has the method."""
