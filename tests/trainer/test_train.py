@@ -9,10 +9,12 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from branchline.errors import InvalidInput
 from branchline.images import read_image
 from branchline_cli.main import main
 from branchline_trainer import train_branched
 from branchline_trainer.training.dataset import from_arrays, read_dataset
+from branchline_trainer.training.partition import partition
 from tests.trainer.graphs import Opened, floats
 
 
@@ -45,7 +47,41 @@ def test_digits_from_raw_pixels(tmp_path):
     assert np.ptp(np.bincount(y[result.held_out])) <= 3
     served = np.array(predict(bundle, x[result.held_out]), int)
     assert (served == y[result.held_out]).mean() == pytest.approx(result.accuracy)
-    assert result.accuracy >= 0.97
+    assert result.exact_accuracy == result.accuracy >= 0.97
+    exits = [branch.exit for branch in bundle.manifest.branches if branch.exit]
+    assert [(e.name, e.threshold) for e in exits] == [("side-1", None), ("side-2", None)]
+    assert min(e.agreement for e in exits) > 0.95
+    assert bundle.manifest.tolerance is None
+
+
+def test_with_a_tolerance_exits_answer_early(tmp_path):
+    x, y = load_digits(return_X_y=True)
+    pictures = x.reshape(-1, 8, 8)
+    result = train_branched((pictures, y), tmp_path / "m.bundle", epochs=3, tolerance=0.05)
+    bundle = Opened(result)
+    assert bundle.manifest.tolerance.bound <= 0.05
+    first = next(branch.exit for branch in bundle.manifest.branches if branch.exit)
+    assert first.share > 0.7
+    exact = np.array(predict(bundle, pictures[result.held_out, None]), int)
+    assert (exact == y[result.held_out]).mean() == pytest.approx(result.exact_accuracy)
+    assert result.accuracy >= result.exact_accuracy - 0.05 > 0.88
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_example_serves_one_purpose(seed):
+    random = np.random.default_rng(seed)
+    rows, needed = random.integers(400, 3000), random.choice([0, 30, 100])
+    x, y = random.integers(0, 400, rows), random.geometric(0.4, rows)
+    parts = partition(from_arrays(x, y), seed, needed)
+    assert sorted(np.concatenate(list(vars(parts).values()))) == list(range(rows))
+    assert set(y[parts.learning]) == set(y)
+    assert len(set(x[parts.calibrating])) >= needed
+    assert bool(len(parts.calibrating)) == bool(needed)
+
+
+def test_repeated_examples_count_once_towards_a_tolerance():
+    with pytest.raises(InvalidInput, match=r"needs 50 distinct .* can spare 4;"):
+        partition(from_arrays(np.arange(1000) % 4, np.arange(1000) % 2), 0, 50)
 
 
 def test_a_seed_repeats_a_run_and_held_out_rows_are_not_learned(tmp_path):
@@ -135,6 +171,8 @@ def test_usual_npz_layouts(tmp_path, arrays):
         ("t.csv --label name", "30 different labels"),
         ("t.csv --label same", "at least two classes"),
         ("t.csv --label kind --epochs 0", "at least 1"),
+        ("t.csv --label kind --tolerance 1", "to below 1"),
+        ("t.csv --label kind --tolerance 0.01", "a larger --tolerance"),
         ("t.csv --label kind -o t.csv", "would replace"),
         ("absent.csv", "No such file"),
         ("gap.npz", "example 3 holds NaN"),

@@ -39,6 +39,12 @@ def _branched_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label", metavar="COLUMN", help="the column or array that holds classes")
     parser.add_argument("--epochs", type=int, help="passes over the data (default: by its size)")
     parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="SHARE",
+        help="let exits answer early, changing at most this share of answers, such as 0.01",
+    )
+    parser.add_argument(
         "--image-size",
         type=int,
         metavar="PIXELS",
@@ -48,6 +54,7 @@ def _branched_options(parser: argparse.ArgumentParser) -> None:
 
 def _run_branched(args: argparse.Namespace) -> None:
     from branchline_trainer.training.branched import train_branched
+    from branchline_trainer.training.group import is_leader
 
     result = train_branched(
         args.data,
@@ -56,16 +63,21 @@ def _run_branched(args: argparse.Namespace) -> None:
         columns=args.columns,
         image_size=args.image_size,
         epochs=args.epochs,
+        tolerance=args.tolerance,
         seed=args.seed,
         progress=True,
     )
+    if not is_leader():
+        return
     held_out = len(result.held_out)
     if args.json:
-        figures = {"accuracy": result.accuracy, "held_out": held_out, "epochs": result.epochs}
-        print_json(figures | {"device": result.device} | describe(result))
+        shown = ("accuracy", "exact_accuracy", "epochs", "device", "processes")
+        figures = {name: getattr(result, name) for name in shown}
+        print_json(figures | {"held_out": held_out} | describe(result))
     else:
         print_branches(result)
-        print(f"Accuracy on {held_out:,} held-out examples: {result.accuracy:.1%}")
+        exact = f" ({result.exact_accuracy:.1%} at full depth)" if args.tolerance else ""
+        print(f"Accuracy on {held_out:,} held-out examples: {result.accuracy:.1%}{exact}")
 
 
 _KINDS = {
