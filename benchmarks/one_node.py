@@ -117,7 +117,7 @@ def exits(name: str, data: Path) -> None:
     early = fmean(prediction["exit"] != "final" for prediction in found)
     print(
         f"{name}, tolerance {bundles.TOLERANCE}: bare {bare_ms:.2f} ms, node {node_ms:.2f} ms: "
-        f"{bare_ms / node_ms:.2f}x as fast; {early:.0%} left early; {same} of {len(inputs)} the same"
+        f"{bare_ms / node_ms:.2f}x as fast; {early:.0%} left early; {same} of {len(inputs)} agree"
     )
 
 

@@ -22,8 +22,6 @@ COPY --from=dependencies /opt/branchline /opt/branchline
 COPY --from=project /project /opt/branchline
 COPY deploy/healthy /usr/local/bin/
 ENV PATH=/opt/branchline/bin:$PATH NUMBA_CACHE_DIR=/var/cache/numba
-# With an arena for each thread, glibc keeps tens of megabytes that the planner counts as free.
-ENV MALLOC_ARENA_MAX=1
 USER 10001
 WORKDIR /state
 # Compiling the clustering kernels takes a while. With "no", a node does it when it must.
