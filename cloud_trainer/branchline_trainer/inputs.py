@@ -15,6 +15,7 @@ from branchline.tables import read_table
 from branchline.tensors import DTYPES, Array, Tensors, cast
 from branchline_trainer.arrays import map_arrays
 from branchline_trainer.cutting.samples import Example, by_input
+from branchline_trainer.progress import sample_bar
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def read_samples(
     takes: TensorInput | TableInput | ImageInput,
     scratch: Path,
     most: int,
+    progress: bool = False,
 ) -> Samples:
     """Of more than `most` distinct samples, a random choice."""
     files: list[Path] = []
@@ -73,10 +75,12 @@ def read_samples(
     if not count:
         raise InvalidInput("there are no samples; give inputs like those that the model will get")
     seen: dict[bytes, list[int]] = {}
-    for place in np.random.default_rng(0).permutation(count):
-        seen.setdefault(_digest(read(np.array([place])), place), []).append(place)
-        if len(seen) == most:
-            break
+    with sample_bar("reading samples", min(count, most), progress) as bar:
+        for place in np.random.default_rng(0).permutation(count):
+            seen.setdefault(_digest(read(np.array([place])), place), []).append(place)
+            bar.update()
+            if len(seen) == most:
+                break
     places, repeats = np.array([(same[0], len(same)) for same in seen.values()]).T
     return Samples(read, places, repeats, files)
 

@@ -40,6 +40,7 @@ from branchline_trainer.cutting.samples import (
     sampler_from_example,
 )
 from branchline_trainer.cutting.sides import Side, check_sides, place_sides, side_graph, take_sides
+from branchline_trainer.cutting.sizes import recompute_sizes
 from branchline_trainer.cutting.source import Source, load_source, reason
 from branchline_trainer.cutting.weights import stored_bytes, tensors_of
 from branchline_trainer.graphs import store_exit
@@ -125,12 +126,14 @@ def split(
             )
         if isinstance(image, str):
             image = image_input(source.inputs, image, mean, std, image_size)
+        if tolerance or exits:
+            recompute_sizes(source)
         sides = take_sides(source, exits) if exits else []
         takes = image or (TableInput(recipe=recipe) if recipe else TensorInput())
         given = None
         if samples is not None:
             most = max(_ENOUGH_SAMPLES, 5 * needed) if tolerance else _ENOUGH_SAMPLES // 10
-            given = read_samples(samples, source.inputs, takes, folder, most)
+            given = read_samples(samples, source.inputs, takes, folder, most, progress)
             _check_count(given, needed, tolerance)
         photo = ((given and given.usual_picture()) or made_up_photo(image)) if image else None
         sampler = _sampler(source, example, given, image, photo)

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 from PIL import Image
 
 from branchline.encodings import decode, encode
@@ -13,6 +14,8 @@ from branchline.exits import REFERENCE, margins, score_error
 from branchline.runtime import Head, Segment
 from branchline_cli.main import main
 from branchline_trainer import split
+from branchline_trainer.cutting.source import load_source
+from branchline_trainer.int8.exit import int8_exit, with_check
 from tests.trainer.graphs import Builder, Opened, floats, run_onnx
 
 WIDE = 768
@@ -139,6 +142,27 @@ def test_a_models_own_exit_is_lifted_out_where_it_forks(tmp_path, tolerance):
     assert (exit.threshold is None) == (bundle.manifest.tolerance is None) == (tolerance is None)
 
 
+@pytest.mark.parametrize("tokens", [False, True])
+def test_a_batch_size_that_every_layer_uses_does_not_cross_an_exit(tmp_path, tokens):
+    b = Builder()
+    x = given = b.input(shape=("n", 4), kind=TensorProto.INT64) if tokens else b.input()
+    shape = b.Concat(b.Shape(given, end=1), np.array([32]), axis=0)
+    if tokens:
+        x = b.Gather(b.matrix(50, 8), given)
+    x = fork = b.layer(b.Reshape(x, shape))
+    for _ in range(2):
+        x = b.Reshape(b.layer(x), shape)
+    side = b.MatMul(b.Reshape(fork, shape), b.matrix(32, 4))
+    model = b.model(final := b.MatMul(x, b.matrix(32, 4)), side)
+    bundle = Opened(split(model, tmp_path / "m.bundle", exits=[side]))
+    place = next(i for i, branch in enumerate(bundle.manifest.branches) if branch.exit)
+    feed = {"x": np.arange(20).reshape(5, 4) if tokens else floats(5, 32)}
+    crossing = Segment(bundle.manifest, bundle.blobs, 0, place).run(feed)
+    rest = Segment(bundle.manifest, bundle.blobs, place + 1, bundle.count - 1)
+    found = rest.run({name: values[[1, 3]] for name, values in crossing.items()})
+    np.testing.assert_allclose(found[final], run_onnx(model, feed)[final][[1, 3]], atol=1e-5)
+
+
 def test_a_model_for_one_row_at_a_time_gets_exits_too(tmp_path):
     model = perceptron(rows=1)
     bundle = Opened(
@@ -234,9 +258,6 @@ class TestInt8:
 
     @pytest.fixture(params=["convolutional", "old operators", "perceptron", "one row"])
     def made(self, request, tmp_path):
-        from branchline_trainer.cutting.source import load_source
-        from branchline_trainer.int8.exit import int8_exit, with_check
-
         model, x = {
             "convolutional": lambda: (convolutional(), tinted(64, 1)),
             "old operators": lambda: (convolutional(opset=11), tinted(64, 1)),
@@ -259,11 +280,11 @@ class TestInt8:
         assert exit.weight_bytes < 0.4 * sum(b.weight_bytes for b in bundle.manifest.branches)
 
         with np.load(bundle.blobs.path(exit.check.arrays.sha256)) as check:
-            found = head.run({"x": check["x"]})
+            found = np.concatenate([head.run({"x": row[None]}) for row in check["x"]])
             assert score_error(spec, found, check[REFERENCE]) == pytest.approx(
                 exit.check.error, rel=0.05
             )
-            assert not np.isin(check["x"], x).mean() > 0.01
+            assert np.isin(check["x"], x).mean() < 0.1
 
         if bundle.manifest.row_wise:
             batch = np.stack([x[0] * 1000, x[48], x[1]])

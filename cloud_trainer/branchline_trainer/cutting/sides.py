@@ -26,10 +26,8 @@ class Side:
 def take_sides(source: Source, names: Sequence[str]) -> list[Side]:
     """Make the source a model without these outputs."""
     if unknown := [name for name in names if name not in source.flow.outputs]:
-        outputs = ", ".join(source.flow.outputs)
-        raise InvalidInput(
-            f"the exit {unknown[0]!r} is no output of the model, which has {outputs}"
-        )
+        known = ", ".join(source.flow.outputs)
+        raise InvalidInput(f"the exit {unknown[0]!r} is no output of the model, which has {known}")
     if reserved := {"final", "int8", "q8"}.intersection(names):
         raise InvalidInput(f"an exit cannot be called {min(reserved)!r}; rename that output")
     graph = source.model.graph

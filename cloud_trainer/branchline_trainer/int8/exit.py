@@ -13,7 +13,7 @@ from branchline.errors import InvalidInput
 from branchline.exits import REFERENCE, score_error
 from branchline.images import read_image
 from branchline.runtime import Head, Segment
-from branchline.sizes import GB
+from branchline.sizes import GB, MB
 from branchline.tensors import Array, Tensors
 from branchline_trainer.cutting.packing import made_up_photo
 from branchline_trainer.cutting.source import BROKEN, Source, reason
@@ -23,7 +23,9 @@ from branchline_trainer.int8.plan import Plan, simplified
 from branchline_trainer.int8.rewrite import integer_graph
 
 _MOST_BYTES = 4 * GB  # of float weights, since the integer ones are put together in memory
-_CHECKED, _TRIED = 3, 8
+_TRIED = 8
+# Another CPU rounds otherwise, so a check needs enough scores for a steady mean of their errors.
+_CHECKED_SCORES, _MOST_CHECKED, _CHECKED_BYTES = 96, 32, 8 * MB
 
 
 def int8_exit(
@@ -58,19 +60,21 @@ def with_check(exit: Exit, manifest: Manifest, blobs: BlobStore, samples: Tensor
     assert isinstance(spec, ClassOutput)
     original = Segment(manifest, blobs, 0, len(manifest.branches) - 1)
     head = Head(exit, blobs, manifest.crossing(0))
+    wanted = _CHECKED_SCORES // (len(spec.labels) - 1)
+    rows = max(3, min(wanted, _MOST_CHECKED, _CHECKED_BYTES // manifest.input_bytes))
     tried = []
-    for seed in range(_TRIED):
+    for seed in range(max(rows, _TRIED)):
         feed = _made_up(manifest, samples, seed)
         try:
             reference, scores = original.run(feed)[spec.tensor], head.run(feed)
         except InvalidInput:
             continue
         if np.isfinite(error := score_error(spec, scores, reference)):
-            tried.append((error, feed | {REFERENCE: reference}, scores))
+            tried.append((error, feed | {REFERENCE: reference.reshape(scores.shape)}, scores))
     if not tried:
         raise InvalidInput("the model runs on no made-up input, so nodes could not check it")
     # An input far from the samples has a large error anyway, in which a CPU's own would be lost.
-    kept = sorted(tried, key=lambda each: each[0])[: _CHECKED if manifest.row_wise else 1]
+    kept = sorted(tried, key=lambda each: each[0])[:rows]
     arrays = {name: np.concatenate([each[1][name] for each in kept]) for name in kept[0][1]}
     error = score_error(spec, np.concatenate([each[2] for each in kept]), arrays[REFERENCE])
     storable = {n: a.astype(str) if a.dtype == object else a for n, a in arrays.items()}

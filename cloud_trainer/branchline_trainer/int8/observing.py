@@ -85,7 +85,7 @@ class _Patches:
         if any(np.less(values.shape[2:], self._kernel)):
             return
         axes = tuple(range(1, values.ndim - 1))
-        windows = sliding_window_view(values[0], self._kernel, axes)  # type: ignore[call-overload]
+        windows = sliding_window_view(values[0], self._kernel, axes)
         sides = windows.shape[1 : values.ndim - 1]
         chosen = self._random.permutation(math.prod(sides))[:_PATCHES]
         rows = np.moveaxis(windows, 0, len(axes))[np.unravel_index(chosen, sides)]

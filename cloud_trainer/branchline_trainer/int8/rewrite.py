@@ -85,6 +85,12 @@ class _Writer:
             made = add("MaxPool", first[0])
         else:
             weights, steps, bias = self._filters(node, self.scales[result])
+            # The fast kernel reads four channels at a time, and a picture has three.
+            if (lacking := -weights.shape[1] % 4) and len(by_input_channel(node, weights)) == 1:
+                widths = np.zeros((weights.ndim, 2), np.int64)
+                widths[1, 1] = lacking
+                first = (add("Pad", first[0], widths.T.ravel()), *first[1:])
+                weights = np.pad(weights, widths)
             zeros = np.zeros(len(steps), np.int8)
             made = add("QLinearConv", *first, weights, steps, zeros, *grid, bias)
         self.draft.nodes[-1].attribute.extend(node.attribute)

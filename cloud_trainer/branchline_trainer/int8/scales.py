@@ -14,6 +14,7 @@ from branchline.tensors import Array
 from branchline_trainer.int8.observing import Seen
 from branchline_trainer.int8.plan import Plan
 
+_FEW_CHANNELS = 128
 _LEAST = 0.05  # of the mean size: a channel that the samples left idle may yet be used
 
 
@@ -76,6 +77,11 @@ def relative(*sizes: Array) -> Array:
 
 
 def _factors(tensors: list[Seen], gains: list[Array]) -> Array:
-    """Halfway between what suits the tensors and what suits the weights that read them."""
+    """Halfway between what suits the tensors and what suits the weights that read them.
+
+    Where channels are few, the tensors' errors outweigh the weights', and they have their way.
+    """
     spans = relative(*(np.maximum(seen.high, -seen.low) + seen.swing for seen in tensors))
+    if len(spans) <= _FEW_CHANNELS:
+        return spans
     return np.sqrt(spans / relative(*gains) if gains else spans)

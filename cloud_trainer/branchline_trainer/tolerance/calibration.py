@@ -1,6 +1,6 @@
 """From exact branches and samples to a bundle that is faster, within a tolerance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +15,11 @@ from branchline.bundle.manifest import (
     Tolerance,
 )
 from branchline.errors import InvalidInput
-from branchline.tensors import Array
+from branchline.tensors import Array, Tensors
+from branchline_trainer.cutting.packing import packing
 from branchline_trainer.inputs import Samples
 from branchline_trainer.int8.exit import int8_exit, with_check
+from branchline_trainer.progress import sample_bar
 from branchline_trainer.tolerance import bound, heads
 from branchline_trainer.tolerance.candidates import Cut, lossy_cuts, measure_costs, poolings
 from branchline_trainer.tolerance.policy import (
@@ -56,7 +58,7 @@ def calibrate(
     taught, fitted, tested = _share_out(len(samples), tolerance, cut.manifest, distil=not own)
     scaling = fitted[:_SCALING_ROWS]
     try:
-        cut = _with_int8(cut, samples, scaling)
+        cut = _with_int8(cut, samples, scaling, progress)
     except InvalidInput as error:
         notes.append(f"there is no int8 pass: {error}")
     exits, lossy = _exits(cut.manifest), lossy_cuts(cut)
@@ -134,11 +136,17 @@ def _share_out(count: int, tolerance: float, manifest: Manifest, distil: bool) -
     return np.split(np.arange(count), [taught, taught + fitted])
 
 
-def _with_int8(cut: Cut, samples: Samples, rows: Array) -> Cut:
+def _with_int8(cut: Cut, samples: Samples, rows: Array, progress: bool) -> Cut:
     """With a first branch that only passes the inputs on, and has the int8 pass as its exit."""
     manifest = cut.manifest
-    feeds = (samples.take([row]) for row in rows)
-    exit = int8_exit(cut.source, manifest, cut.blobs, feeds)
+
+    def feeds() -> Iterator[Tensors]:
+        with sample_bar("setting int8 scales", len(rows), progress) as bar:
+            for row in rows:
+                yield samples.take([row])
+                bar.update()
+
+    exit = int8_exit(cut.source, manifest, cut.blobs, feeds())
     first = Branch(
         graph=None,
         weights=[],
@@ -147,6 +155,7 @@ def _with_int8(cut: Cut, samples: Samples, rows: Array) -> Cut:
         weight_bytes=0,
         work_bytes=manifest.input_bytes,
         output_bytes=manifest.input_bytes,
+        zstd=packing("zstd", cut.entering[0], manifest.input_bytes),
         exit=with_check(exit, manifest, cut.blobs, samples.take(rows)),
     )
     manifest = manifest.model_copy(update={"branches": [first, *manifest.branches]})

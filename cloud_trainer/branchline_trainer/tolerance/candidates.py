@@ -1,6 +1,6 @@
 """Where exits and lossy cuts might be worth having, and what they cost in time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -101,7 +101,10 @@ def measure_costs(cut: Cut, exits: Mapping[int, Exit]) -> Costs:
     costs = {}
     for i, exit in exits.items():
         head = Head(exit, blobs, manifest.crossing(i + 1))
-        works = [partial(whole.run, cut.entering[0]), partial(decide, head, i)]
+        works: list[Callable[[], object]] = [
+            partial(whole.run, cut.entering[0]),
+            partial(decide, head, i),
+        ]
         if manifest.branches[i].graph:
             parts = [Segment(manifest, blobs, 0, i), Segment(manifest, blobs, i + 1, last)]
             works.append(partial(in_parts, parts))

@@ -12,6 +12,7 @@ from branchline_trainer.tolerance.bound import changes_allowed, lowest_level
 
 _WORTH = 1.05  # an exit stays only if the time without it is this much longer
 _MOST_RESENT = 0.1  # of all rows, by a lossy cut
+_GUARD_ROOM = 2  # a wider guard costs little, and leaves more of the tolerance to the exits
 _CAUTION = 0.08  # the share of the time that is given up for stricter thresholds
 _USUAL_LEVEL = 3.0  # stands in where too few samples change to tell
 
@@ -120,6 +121,7 @@ class Record:
 def fit_policy(fitted: Record, costs: Costs, rate: float) -> Policy:
     """The steps that look worthwhile if about `rate` of answers may change, with their scales."""
     scales = {way[0]: _scale(o) for way, o in fitted.outcomes.items() if len(way) == 1}
+    scales |= {step: _GUARD_ROOM * scale for step, scale in scales.items() if step.kind == "q8"}
     changes = math.floor(rate * fitted.count)
 
     def levelled(policy: Policy) -> Policy:

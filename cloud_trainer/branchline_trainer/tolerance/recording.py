@@ -2,13 +2,11 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from branchline.bundle.blobs import BlobStore
 from branchline.bundle.manifest import ClassOutput, Exit, Manifest
@@ -18,6 +16,7 @@ from branchline.sizes import MB
 from branchline.tensors import Array, Tensors
 from branchline_trainer.cutting.packing import through
 from branchline_trainer.inputs import Samples
+from branchline_trainer.progress import sample_bar
 from branchline_trainer.tolerance.policy import Outcome, Record, Step, Way
 
 T = TypeVar("T")
@@ -55,14 +54,7 @@ class Runner:
         batches = [rows[i : i + self._batch] for i in range(0, len(rows), self._batch)]
         with (
             ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
-            tqdm(
-                desc=what,
-                total=len(rows),
-                unit="sample",
-                disable=not self._progress,
-                mininterval=0.1 if sys.stderr.isatty() else 10,
-                delay=1,
-            ) as bar,
+            sample_bar(what, len(rows), self._progress) as bar,
         ):
             results = []
             made = pool.map(lambda batch: work(self._samples.take(batch)), batches)
