@@ -26,8 +26,9 @@ _GROUP_MARKS = {",": r"[. \xa0\x{202f}]", ".": r"[, \xa0\x{202f}]"}
 
 
 def sample(column: pl.Series) -> pl.Series:
-    filled = column.drop_nulls()
-    return filled.gather_every(len(filled) // _SAMPLE | 1)
+    filled = column.drop_nulls() if column.has_nulls() else column
+    step = len(filled) // _SAMPLE | 1
+    return filled.gather_every(step) if step > 1 else filled
 
 
 def decimal_mark(columns: Iterable[pl.Series]) -> DecimalMark | None:

@@ -17,6 +17,7 @@ import orjson
 from branchline.errors import InvalidInput
 from branchline.tables import read_table
 from branchline.tensors import Array, Tensors, cast, from_lists
+from branchline_edge.room import JSON_GROWTH, Room
 from branchline_edge.served import Served
 from branchline_edge.stages import PICTURE
 
@@ -25,10 +26,11 @@ _PICTURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\x00", b"MM\x00
 _NPY = b"\x93NUMPY"
 
 
-async def read_parts(model: Served, body: bytes, content_type: bytes, memory: int) -> list[Tensors]:
+async def read_parts(model: Served, body: bytes, content_type: bytes, room: Room) -> list[Tensors]:
     """The request as parts that each give one or more predictions, in order."""
     kind = model.manifest.input.kind
     if match := _JSON.match(body):
+        room.require(JSON_GROWTH * len(body), "this JSON", "send .npy, or fewer rows at a time")
         try:
             document = orjson.loads(body[3:] if match[1] else body)
         except orjson.JSONDecodeError as error:
@@ -48,7 +50,7 @@ async def read_parts(model: Served, body: bytes, content_type: bytes, memory: in
         return [{PICTURE: np.frombuffer(body, np.uint8)}]
     if body.startswith(_PICTURES):
         raise InvalidInput("this model takes no pictures; one made with `split --image` does")
-    return await asyncio.to_thread(_from_table, model, body, memory)
+    return await asyncio.to_thread(_from_table, model, body, room.spare_bytes)
 
 
 def _from_json(model: Served, document: Any) -> list[Tensors]:

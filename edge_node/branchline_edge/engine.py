@@ -8,12 +8,12 @@ from typing import TypeAlias
 from branchline import access
 from branchline.errors import NotFound, TooLate, Unavailable
 from branchline.service.process import Signal
-from branchline.sizes import KB
 from branchline.tensors import Tensors
 from branchline.wire import control_pb2 as wire
 from branchline_edge.courier import Courier
 from branchline_edge.machine import Machine
 from branchline_edge.peers import Peers
+from branchline_edge.room import Room
 from branchline_edge.served import Ask, Served, Share
 from branchline_edge.stages import Stages
 from branchline_edge.terms import Wishes
@@ -22,13 +22,13 @@ from branchline_edge.vitals import Vitals
 Read: TypeAlias = Callable[[Served], Awaitable[Sequence[Tensors]]]
 
 PATIENCE_S = 30.0  # how long a request waits for a broken route to be mended or replaced
-_REQUEST_OVERHEAD = 16 * KB
 
 
 class Engine:
     def __init__(self, name: str, machine: Machine) -> None:
         self.name, self.machine = name, machine
         self.news = asyncio.Event()  # something that the orchestrator should hear at once
+        self.room = Room(name, machine)
         self.vitals = Vitals(machine.cores)
         self.stages = Stages(name, machine.request_bytes, self.vitals)
         self.peers = Peers()
@@ -38,9 +38,9 @@ class Engine:
         self._unreadable: dict[str, str] = {}  # models whose manifests this node could not get
         self._roles: dict[str, str] = {}
         self._peer_roles: dict[str, str] = {}
-        self._waiting_bytes = 0
 
     def update(self, assignment: wire.Assignment, failures: dict[str, str]) -> None:
+        self.room.reserved_bytes = assignment.reserved_bytes
         self._roles = dict(assignment.roles)
         self._peer_roles = {access.token_hash(assignment.peer_key.encode()): "node"}
         self.peers.update(assignment.peers, assignment.peer_key)
@@ -51,8 +51,7 @@ class Engine:
                 continue
             model = before.get(name)
             if model is None or model.traffic.report.release != entry.release:
-                memory = self.machine.model_bytes + self.machine.waiting_bytes
-                model = Served(name, entry, manifest, self.courier.follow, memory, self.news.set)
+                model = Served(name, entry, manifest, self.courier.follow, self.room, self.news.set)
             model.update(entry)
             self.models[name] = model
         self.changed.fire()
@@ -68,17 +67,6 @@ class Engine:
 
     def authorise_peer(self, header: bytes | None) -> None:
         access.authorise(self._peer_roles, header, access.NODES)
-
-    def admit(self, size: int) -> int:
-        """Count a request against the node's memory. Hand the result to `release` afterwards."""
-        size += _REQUEST_OVERHEAD
-        if self._waiting_bytes + size > self.machine.waiting_bytes:
-            raise Unavailable(f"{self.name} has all the requests that it can hold; try again")
-        self._waiting_bytes += size
-        return size
-
-    def release(self, admitted: int) -> None:
-        self._waiting_bytes -= admitted
 
     def model(self, name: str, version: str = "") -> Served:
         """`version` is a hash or its start. "1", Triton's default, means the current one."""

@@ -76,13 +76,13 @@ class _Inference:
             for key, given in request.parameters.items()
             for _, value in given.ListFields()
         }
-        admitted = self._engine.admit(sum(array.nbytes for array in tensors.values()))
+        admitted = self._engine.room.admit(sum(array.nbytes for array in tensors.values()))
         try:
             model, outputs, degraded = await open_inference.infer(
                 self._engine, request.model_name, request.model_version, tensors, wanted, parameters
             )
         finally:
-            self._engine.release(admitted)
+            self._engine.room.release(admitted)
         reply = wire.InferReply(model_name=model.name, model_version=model.version, id=request.id)
         if degraded:
             reply.parameters["degraded"].bool_param = True

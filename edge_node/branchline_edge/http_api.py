@@ -49,11 +49,11 @@ class Front:
         engine, name, version = self._engine, match[1] or match[2], match[3] or ""
 
         async def admitted(headers: Headers, body: bytes) -> Reply:
-            size = engine.admit(len(body))
+            size = engine.room.admit(len(body))
             try:
                 return await call(engine, name, version, query, headers, body)
             finally:
-                engine.release(size)
+                engine.room.release(size)
 
         return admitted
 
@@ -65,11 +65,11 @@ class Front:
         if scope["method"] != "POST" or not (call := self._call_for(target)):
             await self._api(scope, receive, send)
             return
-        size = engine.admit(min(int(headers.get(b"content-length", 0)), limit))
+        size = engine.room.admit(min(int(headers.get(b"content-length", 0)), limit))
         try:
             body = await read_body(headers, receive, limit)
         finally:
-            engine.release(size)
+            engine.room.release(size)
         reply = await _unless_hung_up(call(headers, body), receive)
         await reply.send(send)
 

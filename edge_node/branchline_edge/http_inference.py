@@ -21,6 +21,7 @@ from branchline_edge import open_inference
 from branchline_edge.bodies import read_parts
 from branchline_edge.engine import Engine
 from branchline_edge.predictions import predictions_of
+from branchline_edge.room import JSON_GROWTH, TEXT_BYTES
 from branchline_edge.served import Share, is_degraded
 from branchline_edge.terms import wishes_in_query
 
@@ -30,15 +31,15 @@ _JSON_LENGTH = b"inference-header-content-length"
 async def predict(
     engine: Engine, name: str, version: str, query: bytes, headers: Headers, body: bytes
 ) -> Reply:
-    content_type, memory = headers.get(b"content-type", b""), engine.machine.waiting_bytes
+    content_type = headers.get(b"content-type", b"")
     wishes = wishes_in_query(query)
     model, shares = await engine.serve(
-        name, version, lambda model: read_parts(model, body, content_type, memory), wishes
+        name, version, lambda model: read_parts(model, body, content_type, engine.room), wishes
     )
     document = {
         "model": name,
         "version": model.version,
-        "predictions": predictions_of(model.manifest, shares),
+        "predictions": predictions_of(model.manifest, shares, engine.room),
         "route": shares[0][0].route if len(shares) == 1 else _longest_route(shares),
         "degraded": wishes.allow_degraded and is_degraded(shares),
     }
@@ -57,6 +58,7 @@ async def infer(
     length = headers.get(_JSON_LENGTH, b"%d" % len(body))
     if not length.isdigit() or len(length) > 18 or int(length) > len(body):
         raise InvalidInput("Inference-Header-Content-Length must be the length of the body's JSON")
+    engine.room.require(JSON_GROWTH * int(length), "this JSON", "send binary tensors")
     view = memoryview(body)
     try:
         request = orjson.loads(view[: int(length)])
@@ -80,6 +82,9 @@ async def infer(
             raws.append(to_raw(array))
             described.append({**entry, "parameters": {"binary_data_size": len(raws[-1])}})
         else:
+            engine.room.require(
+                TEXT_BYTES * array.size, "the answer as JSON", "ask for binary_data"
+            )
             described.append({**entry, "data": jsonable(array.reshape(-1))})
     document: dict[str, Any] = {
         "model_name": name,

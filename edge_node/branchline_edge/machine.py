@@ -21,6 +21,7 @@ class Machine:
     cores: float
     threads: int
     model_bytes: int  # for branches and their work
+    usable_bytes: int  # the same, but for a lower figure from the user
     waiting_bytes: int  # for the requests under way, together
     request_bytes: int  # for one request; also the most pixels in a picture
 
@@ -38,6 +39,7 @@ def inspect_machine(memory: int | None = None, threads: int | None = None) -> Ma
         cores=min(cores, threads),
         threads=threads,
         model_bytes=usable if memory is None else min(memory, usable),
+        usable_bytes=usable,
         waiting_bytes=waiting,
         request_bytes=request,
     )

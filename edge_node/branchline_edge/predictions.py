@@ -9,10 +9,16 @@ from branchline.bundle.manifest import ClassOutput, Manifest
 from branchline.cascade import DEGRADED, ORIGIN, origin_name
 from branchline.errors import InvalidInput
 from branchline.tensors import Tensors, jsonable
+from branchline_edge.room import PREDICTION_BYTES, TEXT_BYTES, Room
 from branchline_edge.served import Answer, Share
 
 
-def predictions_of(manifest: Manifest, shares: Sequence[Share]) -> list[Any]:
+def predictions_of(manifest: Manifest, shares: Sequence[Share], room: Room) -> list[Any]:
+    if len(shares) > 1:
+        count = sum(a.rows if rows is None else rows.stop - rows.start for a, rows in shares)
+        numbers = manifest.branches[-1].output_bytes // 4 * (manifest.output.kind == "tensor")
+        size = count * (PREDICTION_BYTES + TEXT_BYTES * numbers)
+        room.require(size, f"{count:,} predictions", "send fewer rows at a time, or use /v2")
     found: list[Any] = []
     for answer, rows in shares:
         if answer.predictions is None:

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 from branchline.bundle.manifest import ClassOutput, Manifest
 from branchline.cascade import DEGRADED, ORIGIN
-from branchline.errors import InvalidInput, TooLarge
-from branchline.sizes import MB, format_size
+from branchline.errors import InvalidInput
+from branchline.sizes import MB
 from branchline.tensors import Array, Tensors
 from branchline.wire import control_pb2 as wire
 from branchline.wire.relay_pb2 import Hop
 from branchline_edge.audit import Audit
 from branchline_edge.batching import Batcher
+from branchline_edge.room import Room
 from branchline_edge.routing import Routes
 from branchline_edge.signature import Signature
 from branchline_edge.stages import PICTURE
@@ -52,7 +53,7 @@ class Served:
         entry: wire.Model,
         manifest: Manifest,
         follow: Follow,
-        memory_bytes: int,
+        room: Room,
         changed: Callable[[], None],
     ) -> None:
         self.name, self.version, self.manifest = name, entry.version, manifest
@@ -61,7 +62,7 @@ class Served:
         self.routes = Routes()
         self.traffic = Traffic(name, entry.release, manifest, changed)
         self.has_exits = any(branch.exit for branch in manifest.branches)
-        self._follow = follow
+        self._follow, self._room = follow, room
         self._audit = manifest.tolerance and Audit(
             manifest, manifest.tolerance.allowed, self._exact_scores, self.traffic.withdraw
         )
@@ -72,8 +73,7 @@ class Served:
         self._batch_bytes = row_bytes * max(
             1, int(min(BATCH_WORK_BYTES / work, BATCH_MS / time_ms))
         )
-        # An input with free axes can need far more memory than the profiled one did.
-        self._max_bytes = max(self._batch_bytes, row_bytes * memory_bytes // work)
+        self._work_per_byte = work / row_bytes
         self._batcher = Batcher(self._run, self._batch_bytes)
 
     def update(self, entry: wire.Model) -> None:
@@ -97,6 +97,12 @@ class Served:
             if rows > 0 and size <= self._batch_bytes:
                 return [await self._submit(parts[0], rows, size, kind, ask)]
         checked = [(part, *self.signature.check(part)) for part in parts]
+        if self.manifest.row_wise:
+            rows = sum(max(part[1], 0) for part in checked)
+            answer_bytes = 3 * rows * self.manifest.branches[-1].output_bytes  # and its copies
+            self._room.require(
+                answer_bytes, f"the answer for {rows:,} rows", "send fewer at a time"
+            )
         shares: list[Share] = []
         window: deque[tuple[asyncio.Future[Share], int]] = deque()
         waiting_bytes = 0
@@ -129,11 +135,8 @@ class Served:
     def _submit(
         self, tensors: Tensors, rows: int, size: int, kind: Hashable, ask: Ask
     ) -> asyncio.Future[Share]:
-        if size > self._max_bytes:
-            raise TooLarge(
-                f"this model can take {format_size(self._max_bytes)} in one piece within this "
-                f"node's memory, and the input is {format_size(size)}"
-            )
+        if size > self._batch_bytes:  # free axes can need far more than the profiled input did
+            self._room.require(int(size * self._work_per_byte), "this input", "send a smaller one")
         if kind is None:
             return self._batcher.submit(tensors, rows, size, None, ask)
         if rows:

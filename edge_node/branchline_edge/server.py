@@ -75,7 +75,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     await server.start()
 
     def free_bytes() -> int:
-        return max(0, machine.model_bytes - agent.holdings.assignment.reserved_bytes)
+        return max(0, machine.model_bytes - engine.room.reserved_bytes)
 
     clustering_routes = clustering.router(settings.state, free_bytes, machine.threads)
     front = Front(engine, agent.is_ready, clustering_routes)

@@ -1,0 +1,49 @@
+"""The memory that a node has for requests, and refusing those that would exceed it."""
+
+import asyncio
+
+from branchline.errors import TooLarge, Unavailable
+from branchline.sizes import KB, MB, format_size
+from branchline_edge.machine import Machine, return_freed_memory
+
+JSON_GROWTH = 20  # a parsed document, over its text
+TEXT_BYTES = 32  # to write one number as JSON, with the copies on its way out
+PREDICTION_BYTES = 500  # for the objects and the text of one row's answer
+_REQUEST_OVERHEAD = 16 * KB
+_TRIM_AFTER_S = 2.0
+
+
+class Room:
+    def __init__(self, node: str, machine: Machine) -> None:
+        self.reserved_bytes = 0  # by the models that the node holds
+        self._node, self._machine = node, machine
+        self._waiting_bytes = 0
+        self._trim: asyncio.TimerHandle | None = None
+
+    @property
+    def spare_bytes(self) -> int:
+        """What one request may take while it is worked on."""
+        unreserved = max(0, self._machine.usable_bytes - self.reserved_bytes)
+        return self._machine.waiting_bytes + unreserved
+
+    def require(self, size: int, what: str, advice: str) -> None:
+        if size > MB and size > self.spare_bytes:
+            raise TooLarge(
+                f"{what} would take about {format_size(size)} of memory, and {self._node} has "
+                f"{format_size(self.spare_bytes)} to spare; {advice}"
+            )
+
+    def admit(self, size: int) -> int:
+        """Count a request that is under way. Hand the result to `release` afterwards."""
+        size += _REQUEST_OVERHEAD
+        if self._waiting_bytes + size > self._machine.waiting_bytes:
+            raise Unavailable(f"{self._node} has all the requests that it can hold; try again")
+        self._waiting_bytes += size
+        return size
+
+    def release(self, admitted: int) -> None:
+        self._waiting_bytes -= admitted
+        if admitted > MB:
+            if self._trim:
+                self._trim.cancel()
+            self._trim = asyncio.get_running_loop().call_later(_TRIM_AFTER_S, return_freed_memory)
