@@ -8,7 +8,7 @@ import socket
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from importlib.metadata import version
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import orjson
 import uvicorn
@@ -23,6 +23,7 @@ from branchline.sizes import format_size
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Headers: TypeAlias = dict[bytes, bytes]
 JSON = [(b"content-type", b"application/json")]
 _ERROR_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
@@ -140,6 +141,20 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
     if encoding not in (b"gzip", b"deflate"):
         raise InvalidInput("Content-Encoding must be gzip or deflate, or be left out")
     return await asyncio.to_thread(_inflate, b"".join(chunks), limit)
+
+
+async def while_connected(work: Awaitable[T], receive: Receive) -> T:
+    """Do `work`, but drop it if the caller hangs up. The body must have been read."""
+    task, hangup = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([task, hangup], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        hangup.cancel()
+        if task.cancel():
+            await asyncio.wait([task])
+    if task.cancelled():
+        raise ClientDisconnect
+    return task.result()
 
 
 def _inflate(data: bytes, limit: int) -> bytes:

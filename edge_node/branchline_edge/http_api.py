@@ -1,18 +1,16 @@
 """The node's HTTP API. The calls that run a model go around FastAPI's routing, for speed."""
 
-import asyncio
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI
-from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from branchline.errors import BranchlineError, Unavailable
-from branchline.service.http import Gate, Headers, Reply, create_api, read_body
+from branchline.service.http import Gate, Headers, Reply, create_api, read_body, while_connected
 from branchline_edge import http_inference, open_inference
 from branchline_edge.engine import Engine
 from branchline_edge.fast_lane import Call
@@ -70,20 +68,8 @@ class Front:
             body = await read_body(headers, receive, limit)
         finally:
             engine.room.release(size)
-        reply = await _unless_hung_up(call(headers, body), receive)
+        reply = await while_connected(call(headers, body), receive)
         await reply.send(send)
-
-
-async def _unless_hung_up(work: Awaitable[Reply], receive: Receive) -> Reply:
-    """The work of a caller who has gone is dropped. The body must have been read."""
-    answer, hangup = asyncio.ensure_future(work), asyncio.ensure_future(receive())
-    try:
-        await asyncio.wait([answer, hangup], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        hangup.cancel()
-        if answer.cancel():
-            raise ClientDisconnect
-    return answer.result()
 
 
 def _add_routes(api: FastAPI, engine: Engine, is_ready: Callable[[], bool]) -> None:

@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 from tritonclient import grpc as triton
 
 from branchline.sizes import GB, MB
+from branchline_client import Client
 from tests.containers.stack import NODES, run, variable
 from tests.support import call, eventually
 
@@ -153,6 +154,17 @@ def test_the_node_image_is_small_and_has_no_pytorch(stack):
     # Stripped and pruned, the libraries that only clustering loads still load.
     imports = "import branchline.analysis.density, fastexcel, polars, scipy.sparse, scipy.spatial"
     stack.execute("node-1", "python", "-c", imports)
+
+
+def test_a_small_node_refuses_what_would_outgrow_it_and_takes_the_same_rows_packed(stack):
+    url, many = f"{stack.url('node-3')}/v1/models/digits/predict", np.tile(ROWS, (18, 1))
+    reply = call("POST", url, stack.token, json={"instances": many.tolist()})
+    assert reply.status == 413
+    assert "send .npy" in reply.json()["error"]
+    with Client(stack.url("node-3"), stack.token) as client:
+        found = labels(client.predict("digits", many.astype(np.float32)))
+    assert np.array_equal(found, np.tile(labels(answer(stack, "node-3")), 18))
+    assert stack.containers()["node-3"]["RestartCount"] == 0
 
 
 def test_a_killed_node_comes_back_and_serves(stack):

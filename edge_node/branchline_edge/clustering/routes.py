@@ -5,15 +5,15 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
-from starlette.requests import ClientDisconnect
 
 from branchline.errors import Unavailable
+from branchline.service.http import while_connected
 from branchline.service.process import running
 from branchline.sizes import MB
 from branchline_edge.clustering import intake, warm
@@ -90,7 +90,7 @@ def build_router(folder: Path, free_bytes: Callable[[], int], threads: int) -> A
         """Cluster a table: exact DBSCAN if `eps` is given, else the multi-density method."""
         order = intake.read_order(request)
         async with received(request) as table:
-            await _while_connected(request, in_turn(table, order))
+            await while_connected(in_turn(table, order), request.receive)
             return _file_response(table.with_suffix(".result"), order)
 
     @router.post("/jobs", status_code=202, openapi_extra=intake.OPENAPI)
@@ -122,20 +122,6 @@ def build_router(folder: Path, free_bytes: Callable[[], int], threads: int) -> A
         return job.public()
 
     return router
-
-
-async def _while_connected(request: Request, work: Coroutine[Any, Any, None]) -> None:
-    """Do `work`, but drop it if the caller hangs up. The body must have been read."""
-    task, hangup = asyncio.create_task(work), asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait([task, hangup], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        hangup.cancel()
-        task.cancel()
-        await asyncio.wait([task])
-    if task.cancelled():
-        raise ClientDisconnect
-    task.result()
 
 
 def _file_response(path: Path, order: dict[str, Any]) -> Response:
