@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from branchline.bundle.blobs import BlobStore
-from branchline.bundle.manifest import Blob, Exit, TensorSpec
+from branchline.bundle.manifest import Exit, TensorSpec
 from branchline.tensors import Array
 from branchline_trainer.cutting.branches import describe
 from branchline_trainer.cutting.weights import pack_weights, pool_weights
@@ -57,7 +57,7 @@ def store_exit(
     with tempfile.TemporaryDirectory(dir=blobs.folder.parent) as scratch:
         if pool is None:
             pool_weights(model, None, pool := Path(scratch))
-        weights: list[Blob] = pack_weights([model], pool, blobs)[0]
+        weights = pack_weights([model], pool, blobs)[0]
     graph = blobs.put(model.SerializeToString())
     return Exit(
         name=name,

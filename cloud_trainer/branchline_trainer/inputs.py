@@ -48,6 +48,8 @@ def read_samples(
 ) -> Samples:
     """Of more than `most` distinct samples, a random choice."""
     files: list[Path] = []
+    if isinstance(given, Path) and not given.exists():
+        raise InvalidInput(f"there is no file or folder of samples at {given}")
     if isinstance(given, Path) and given.is_dir():
         if not isinstance(takes, ImageInput):
             raise InvalidInput(

@@ -186,9 +186,9 @@ def _sampler(
     """Its base is the request that is profiled, so the more real the better."""
     first = source.inputs[0]
     rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else 1
-    if given and not (given.files and example is None):
+    if given and not given.files:
         return sampler_from_example(source, given.take(np.arange(rows) % len(given)))
-    if example is not None:
+    if example is not None and not given:
         return sampler_from_example(source, example)
     sampler = made_up_sampler(source, {first.name: image_shape(first, image)} if image else {})
     if image and photo:
@@ -241,8 +241,10 @@ def _cut(
         trials = [one_row, *trials] if one_row else trials
     runs = [probe.shapes(trial.feed) for trial in trials]
     specs, sizes = probe.specs(runs), probe.sizes(runs[0])
-    counts = [run[flow.inputs[0]][:1] for run in runs]
-    by_row = {name for name in sizes if [run[name][:1] for run in runs] == counts}
+    # The trials may all have one row, and then a lone size would pass for rows too.
+    shown = [*runs, probe.shapes(sampler.draw(rows=5))] if (lossy or sides) and not mixing else runs
+    counts = [run[flow.inputs[0]][:1] for run in shown]
+    by_row = {name for name in sizes if [run[name][:1] for run in shown] == counts}
     del probe, source.original
     inputs, outputs = source.inputs, [specs[name] for name in flow.outputs]
     if not mixing:

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto
 from PIL import Image
 
+from branchline.bundle.manifest import TensorSpec
 from branchline.encodings import decode, encode
 from branchline.errors import InvalidInput
 from branchline.exits import REFERENCE, margins, score_error
@@ -16,6 +17,7 @@ from branchline_cli.main import main
 from branchline_trainer import split
 from branchline_trainer.cutting.source import load_source
 from branchline_trainer.int8.exit import int8_exit, with_check
+from branchline_trainer.tolerance.heads import Pooling
 from tests.trainer.graphs import Builder, Opened, floats, run_onnx
 
 WIDE = 768
@@ -29,12 +31,15 @@ def blobs_of_rows(count, seed, width=32):
     )
 
 
-def perceptron(rows="n", sides=False, softmax=False):
-    """The first layer decides, and costly ones then adjust it a little."""
+def perceptron(rows="n", sides=False, softmax=False, alpha=0.99):
+    """The first layer decides, and costly ones then adjust it a little.
+
+    Unless `alpha` is 1 there is no int8 pass, whose speed on this CPU would decide what is kept.
+    """
     b = Builder()
     x = first = b.layer(b.input(shape=(rows, 32)), 32, WIDE)
     for _ in range(6):
-        x = b.Add(x, b.Mul(b.layer(x, WIDE, WIDE), np.float32(0.02)))
+        x = b.Add(x, b.Mul(b.Relu(b.Gemm(x, b.matrix(WIDE, WIDE), alpha=alpha)), np.float32(0.02)))
     last = b.matrix(WIDE, 4)
     scores = b.Softmax(b.MatMul(x, last)) if softmax else b.MatMul(x, last)
     return b.model(scores, b.MatMul(first, last)) if sides else b.model(scores)
@@ -172,6 +177,23 @@ def test_a_model_for_one_row_at_a_time_gets_exits_too(tmp_path):
     assert exits_of(bundle)
 
 
+@pytest.mark.parametrize(
+    ("stated", "shape", "attends", "width"),
+    [
+        (["n", 40], (2, 40), False, 40),
+        (["n", "tokens", 48], (2, 9, 48), True, 48),
+        (["n", 300, 50], (2, 300, 50), False, 900),
+        (["n", 64, 7, 13], (2, 64, 7, 13), False, 1024),
+        (["n", 64, None, None], (2, 64, 7, 7), False, 64),
+    ],
+)
+def test_a_head_pools_any_layout_to_fixed_features(stated, shape, attends, width):
+    spec, crossing = TensorSpec(name="t", datatype="FP32", shape=stated), {"t": floats(*shape)}
+    pooling = Pooling(crossing, {"t": spec}, attends)
+    (features,) = run_onnx(pooling.draft.model([spec], pooling.features), crossing).values()
+    assert features.shape == (2, pooling.width) == (2, width)
+
+
 def test_nothing_is_kept_that_would_slow_the_model(tmp_path):
     b = Builder()
     model = b.model(b.MatMul(b.layer(b.layer(b.layer(b.input()))), b.matrix(32, 4)))
@@ -261,7 +283,7 @@ class TestInt8:
         model, x = {
             "convolutional": lambda: (convolutional(), tinted(64, 1)),
             "old operators": lambda: (convolutional(opset=11), tinted(64, 1)),
-            "perceptron": lambda: (perceptron(), blobs_of_rows(64, 1)),
+            "perceptron": lambda: (perceptron(alpha=1.0), blobs_of_rows(64, 1)),
             "one row": lambda: (convolutional(rows=1), tinted(64, 1)),
         }[request.param]()
         labels = range(5 if x.ndim == 4 else 4)

@@ -8,11 +8,11 @@ import pytest
 from branchline.errors import InvalidInput
 from branchline_trainer.tolerance.bound import (
     changes_allowed,
+    fewest_tested,
     lowest_level,
     samples_needed,
     upper_bound,
 )
-from branchline_trainer.tolerance.bound import tests_needed as needed_tests
 from branchline_trainer.tolerance.policy import (
     Costs,
     Outcome,
@@ -24,7 +24,7 @@ from branchline_trainer.tolerance.policy import (
 )
 
 FIRST, SECOND, CUT = Step("exit", 0), Step("exit", 2), Step("q8", 1)
-NOISE = {FIRST: 1.5, SECOND: 0.7, CUT: 0.1}
+NOISE = {FIRST: 1.5, SECOND: 0.7, CUT: 0.04}
 WAYS = [(FIRST,), (SECOND,), (CUT,), (CUT, SECOND)]
 COSTS = Costs([1, 4, 4, 10], {0: 0.1, 2: 0.1})
 
@@ -58,7 +58,7 @@ def test_the_bound_is_the_exact_binomial_one(changed, tested):
 
 
 def test_how_many_samples_a_tolerance_needs():
-    assert needed_tests(0.01) == 299
+    assert fewest_tested(0.01) == 299
     assert samples_needed(0.01) <= 400
     assert [changes_allowed(0.01, n) for n in (298, 299, 472, 473)] == [-1, 0, 0, 1]
     for wrong in (0, 1, -0.1, 5, math.nan):

@@ -11,7 +11,7 @@ from branchline.bundle.blobs import BlobStore
 from branchline.bundle.manifest import Check, ClassOutput, Exit, ImageInput, Manifest
 from branchline.errors import InvalidInput
 from branchline.exits import REFERENCE, score_error
-from branchline.images import read_image
+from branchline.images import normalise, read_pixels
 from branchline.runtime import Head, Segment
 from branchline.sizes import GB, MB
 from branchline.tensors import Array, Tensors
@@ -84,7 +84,9 @@ def with_check(exit: Exit, manifest: Manifest, blobs: BlobStore, samples: Tensor
 
 def _made_up(manifest: Manifest, samples: Tensors, seed: int) -> Tensors:
     if isinstance(image := manifest.input, ImageInput):
-        return {manifest.inputs[0].name: read_image(made_up_photo(image, seed), image)[None]}
+        # Overexposed, since sums of products saturate where a picture is brightest.
+        pixels = np.clip(2.0 * read_pixels(made_up_photo(image, seed), image) - 86, 0, 255)
+        return {manifest.inputs[0].name: normalise(pixels[None], image)}
     random = np.random.default_rng(seed)
 
     def row_like(values: Array) -> Array:

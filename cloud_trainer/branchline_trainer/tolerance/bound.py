@@ -31,7 +31,7 @@ def changes_allowed(tolerance: float, tested: int) -> int:
     return bisect.bisect(range(tested), tolerance, key=lambda k: upper_bound(k, tested)) - 1
 
 
-def tests_needed(tolerance: float) -> int:
+def fewest_tested(tolerance: float) -> int:
     if not 1e-6 <= tolerance < 1:
         raise InvalidInput(
             f"the tolerance is a share from 0.000001 to below 1, such as 0.01 for 1%, not "
@@ -41,7 +41,7 @@ def tests_needed(tolerance: float) -> int:
 
 
 def samples_needed(tolerance: float) -> int:
-    return tests_needed(tolerance) + MIN_FITTED
+    return fewest_tested(tolerance) + MIN_FITTED
 
 
 def lowest_level(critical: Array, changes: int) -> float:

@@ -128,7 +128,7 @@ def _exits(manifest: Manifest) -> dict[int, Exit]:
 def _share_out(count: int, tolerance: float, manifest: Manifest, distil: bool) -> list[Array]:
     """The rows that heads learn from, those that set scales, and those that test the result."""
     assert isinstance(manifest.output, ClassOutput)
-    spare = min(count - bound.tests_needed(tolerance), max(count // 2, bound.MIN_FITTED))
+    spare = min(count - bound.fewest_tested(tolerance), max(count // 2, bound.MIN_FITTED))
     fitted = min(spare, max(_ENOUGH_FITTED, count // 8))
     taught = min(spare - fitted, heads.MOST_ROWS)
     if not distil or taught < heads.rows_needed(len(manifest.output.labels)):

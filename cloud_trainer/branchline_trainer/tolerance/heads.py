@@ -24,7 +24,7 @@ def rows_needed(classes: int) -> int:
 
 
 class Pooling:
-    """From the largest tensor at a cut to [rows, features]. `draft` is None if that fails."""
+    """From the largest tensor at a cut to [rows, features]. `width` is 0 if that fails."""
 
     def __init__(self, crossing: Tensors, specs: Mapping[str, TensorSpec], attends: bool) -> None:
         name = max(crossing, key=lambda n: crossing[n].size * (crossing[n].dtype == np.float32))
