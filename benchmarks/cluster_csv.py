@@ -1,6 +1,6 @@
 """A CSV file to labels, by the command and by POST, against a pandas + scikit-learn script.
 
-python -m benchmarks.cluster_csv [--rows 1000000] [--width 2] [--neighbours 20] [--repeats 3]
+python -m benchmarks.cluster_csv [--rows 1000000] [--width 2] [--ids] [--neighbours 20]
 
 Each time includes starting Python, except a POST to a running worker. Memory is the peak
 resident size; for a POST, that of the node and its worker together. Linux only.
@@ -34,7 +34,8 @@ import sys, pandas, numpy
 from sklearn.cluster import DBSCAN
 source, out, eps, least = sys.argv[1:]
 table = pandas.read_csv(source)
-labels = DBSCAN(float(eps), min_samples=int(least), n_jobs=-1).fit_predict(table.to_numpy())
+points = table.drop(columns="id", errors="ignore").to_numpy()
+labels = DBSCAN(float(eps), min_samples=int(least), n_jobs=-1).fit_predict(points)
 if out.endswith(".npy"):
     numpy.save(out, labels)
 else:
@@ -65,7 +66,8 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
     source, out, saved = folder / "points.csv", folder / "out.csv", folder / "labels.npy"
     points = walks(args.rows, args.width)
     eps = radius_for(points, args.neighbours)
-    pl.DataFrame(points).write_csv(source)
+    frame = pl.DataFrame(points)
+    (frame.with_row_index("id") if args.ids else frame).write_csv(source)
     options = {"eps": eps, "min_samples": MIN_SAMPLES}
     command = ["-m", "branchline_cli", "cluster", source, "-o", out]
     print(f"{args.rows:,} x {args.width}, {source.stat().st_size / 2**20:.0f} MB, eps {eps:.3g}")
@@ -75,7 +77,7 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
     results = {
         "script, labels only": [run("-c", PEER, source, saved, eps, MIN_SAMPLES)],
         "script, writing the CSV": [run("-c", PEER, source, out, eps, MIN_SAMPLES)],
-        "command, no parameters": [run(*command) for _ in range(args.repeats)],
+        "command, no parameters, writing the CSV": [run(*command) for _ in range(args.repeats)],
     }
     expected = np.load(saved)
     exact = [*command, "--eps", eps, "--min-samples", MIN_SAMPLES]
@@ -87,19 +89,20 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
         node, client = psutil.Process(cluster.processes["node-1"].pid), cluster.client()
         client.deploy(folder / "mlp.bundle", "mlp")
 
-        def post() -> tuple[float, float]:
+        def post(**options: float) -> tuple[float, float]:
             start = time.perf_counter()
             labels = client.cluster(source, **options)["labels"]
             seconds = time.perf_counter() - start
-            assert np.array_equal(labels, expected)
+            assert not options or np.array_equal(labels, expected)
             return seconds, sum(map(peak_mb, [node, *node.children()]))
 
         for _ in range(args.repeats):
-            for worker in node.children():
-                worker.kill()
-                psutil.wait_procs([worker])
-            results.setdefault("POST, starting a worker", []).append(post())
-            results.setdefault("POST, to a running worker", []).append(post())
+            for title, given in (("POST", options), ("POST, no parameters", {})):
+                for worker in node.children():
+                    worker.kill()
+                    psutil.wait_procs([worker])
+                for state in ("starting a worker", "to a running worker"):
+                    results.setdefault(f"{title}, {state}", []).append(post(**given))
 
         idle = predict_until(client, time.monotonic() + 1)
         job = client.submit_cluster(source)
@@ -139,6 +142,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=2)
     parser.add_argument("--neighbours", type=int, default=20, help="of the median point; sets eps")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--ids", action="store_true", help="add a column of row numbers")
     os.environ.pop("_RJEM_MALLOC_CONF", None)  # our own import of polars set it; a shell has none
     with tempfile.TemporaryDirectory() as folder:
         measure(Path(folder), parser.parse_args())

@@ -12,11 +12,12 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.dbscan_regions_sets import KINDS
+from benchmarks.dbscan_regions_suites import TUNING, UNSEEN
 from benchmarks.points import GENERATORS, radius_for
 from branchline.analysis.scores import score
 from branchline.cluster.regions import region_dbscan
 
-# These played no part in choosing the rule.
+# Nothing was fitted to these. docs/dbscan-regions.md says what was known of them.
 HELD_OUT = [
     "aggregation", "d31", "graves_dense", "hdbscan", "jain", "pathbased", "spiral", "wut_z2",
 ]  # fmt: skip
@@ -71,11 +72,28 @@ def tables(data):
     show(rows, ["ARI, standardised", *FORMS, "HDBSCAN"])
 
 
-def generated(_):
+def generated(_, kinds=KINDS, seeds=FRESH_SEEDS):
     rows = [
-        [kind.__name__, *np.mean([aris(*kind(np.random.default_rng(s))) for s in FRESH_SEEDS], 0)]
-        for kind in KINDS
+        [kind.__name__, *np.mean([aris(*kind(np.random.default_rng(s))) for s in seeds], 0)]
+        for kind in kinds
     ]
+    rows.append(["mean", *np.mean([row[1:] for row in rows], 0)])
+    show(rows, ["ARI", *FORMS, "HDBSCAN"])
+
+
+def suites(data):
+    for kinds in (TUNING, UNSEEN):
+        generated(data, kinds, range(100, 110))
+
+
+def thinned(data):
+    """The tuning sets, each five times without a random 8% of its rows."""
+    rng, rows = np.random.default_rng(0), []
+    for path in sorted((data / "shapes").glob("*.csv")):
+        if path.stem not in HELD_OUT:
+            points, truth = read(path)
+            keeps = rng.random((5, len(points))) < 0.92
+            rows.append([path.stem, *np.mean([aris(points[k], truth[k]) for k in keeps], 0)])
     rows.append(["mean", *np.mean([row[1:] for row in rows], 0)])
     show(rows, ["ARI", *FORMS, "HDBSCAN"])
 
@@ -149,14 +167,15 @@ def lsh(data):
 
 
 def main():
-    parts = {part.__name__: part for part in (shapes, tables, generated, claim, speed, lsh)}
+    offered = shapes, thinned, tables, generated, suites, claim, speed, lsh
+    parts = {part.__name__: part for part in offered}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder that holds shapes/ and tables/")
     parser.add_argument("--kinds", nargs="+", choices=GENERATORS, default=["walks", "blobs"])
     parser.add_argument("--points", type=int, default=1_000_000)
     args = parser.parse_args()
-    if args.data is None and set(args.parts) - {"generated", "speed"}:
+    if args.data is None and set(args.parts) - {"generated", "suites", "speed"}:
         parser.error("these parts need --data")
     parts["speed"] = partial(speed, kinds=args.kinds, count=args.points)
     for name in args.parts:

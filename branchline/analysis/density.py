@@ -1,13 +1,16 @@
 """Density clustering of a table: exact DBSCAN under a given eps, else the multi-density method."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
+import polars as pl
 
 from branchline.analysis.points import to_points
 from branchline.analysis.result import Analysis, analyse
 from branchline.analysis.settings import Settings
+from branchline.cluster.regions.heap import return_freed_memory
 from branchline.tables import Table
 
 MIN_SAMPLES = 5  # scikit-learn's default
@@ -40,7 +43,7 @@ def cluster_table(
         if len(labels) > 1:
             # This method needs several times the memory of exact DBSCAN, so the text makes way.
             make_way = keep_spellings and len(labels) >= _LARGE_ROWS
-            with table.spellings_on_disk(points.numeric) if make_way else nullcontext():
+            with _cells_on_disk(table) if make_way else nullcontext():
                 labels = region_dbscan(points.in_space(), min_samples=settings.min_samples).labels
     else:
         from branchline.cluster.exact import dbscan
@@ -58,3 +61,19 @@ def cluster_table(
         advice = "try a larger eps, or none" if settings.eps else "try fewer columns"
         analysis.notes.append(f"No rows lie densely enough to form a cluster; {advice}.")
     return analysis
+
+
+@contextmanager
+def _cells_on_disk(table: Table) -> Iterator[None]:
+    """The table has no rows within the block. It moves by columns, since reading copies each."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        ends = [0]
+        for at in range(table.frame.width):
+            table.frame.to_series(at).to_frame().write_ipc(file)
+            ends.append(file.tell())
+        table.frame = table.frame.clear()
+        yield
+        return_freed_memory()
+        file.seek(0)
+        sizes = np.diff(ends).tolist()
+        table.frame = pl.DataFrame([pl.read_ipc(file.read(size)).to_series() for size in sizes])

@@ -12,6 +12,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks import dbscan_regions_sets as sets
+from benchmarks import dbscan_regions_suites as suites
 from benchmarks.dbscan_regions import read
 from benchmarks.points import walks
 from branchline.analysis.scores import score
@@ -52,6 +53,18 @@ def test_estimator_contract(estimator, check):
 def test_finds_generated_clusters(kind):
     made = [kind(np.random.default_rng(seed)) for seed in range(200, 205)]
     assert np.mean([score(truth, labels_of(points)).ari for points, truth in made]) > 0.88
+
+
+@pytest.mark.parametrize("repeats", [0, 3])
+def test_crowds_of_touching_gaussians(repeats):
+    made = [suites.crowd(np.random.default_rng(seed)) for seed in range(200, 210)]
+    found = [(truth, labels_of(np.r_[points, points[:repeats]])) for points, truth in made]
+    assert np.mean([score(truth, labels[: len(truth)]).ari for truth, labels in found]) > 0.85
+
+
+def test_bent_and_skewed_shapes_stay_whole():
+    made = [suites.one_shape(np.random.default_rng(seed))[0] for seed in range(200, 220)]
+    assert sum(labels_of(points).max() > 0 for points in made) <= 2
 
 
 def test_public_shapes(data_dir):
@@ -173,7 +186,7 @@ def test_tight_blobs_take_linear_memory(rng, form):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert labels.max() == 11
-    assert peak < 450 * len(points)
+    assert peak < 330 * len(points)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ from branchline.cluster.kdtree import Tree
 from branchline.cluster.kernels import Array
 from branchline.cluster.regions import background, basins, hashing, merging, published, rounding
 from branchline.cluster.regions.distinct import REACH, distinct_rows
+from branchline.cluster.regions.heap import return_freed_memory
 from branchline.cluster.regions.linking import dbscan_with_radii
-from branchline.cluster.regions.neighbours import Neighbours, nearest
+from branchline.cluster.regions.neighbours import nearest_indices
 from branchline.cluster.validation import as_count, as_points, as_radius
 from branchline.errors import InvalidInput
 
@@ -96,10 +97,12 @@ class _Finder:
         self.hashed = hashed and len(tree.points) > 1
         self.recall = 1.0 if hashed else None
 
-    def graph(self, count: int) -> Neighbours:
-        if not self.hashed:
-            return nearest(self.tree, count)
-        return hashing.hashed_nearest(self.tree, count, self.tables(count))
+    def graph(self, count: int) -> basins.Graph:
+        if self.hashed:
+            indices = hashing.hashed_nearest(self.tree, count, self.tables(count)).indices
+        else:
+            indices = nearest_indices(self.tree, count)
+        return basins.Graph(self.tree.points, indices)
 
     def tables(self, count: int, radii: Array | None = None) -> hashing.Tables:
         tables = hashing.hash_points(self.tree, min(count, len(self.tree.points) - 1), radii)
@@ -128,19 +131,20 @@ def _divide(finder: _Finder, copies: Array, min_samples: int | None) -> backgrou
 
 
 def _grow(finder: _Finder, copies: Array, smallest: int) -> background.Division:
+    return_freed_memory()
     graph = finder.graph(_neighbour_count(len(copies)))
     terrain = basins.survey(graph, copies)
     basin, peaks = basins.climb(graph, terrain, copies >= smallest)
-    pieces, width = basins.borders(finder.tree.points, graph, terrain, basin)
-    indices = graph.indices
-    del graph  # its distances would add 64 bytes a point to the peak
+    members = basins.group(graph.points, basin)
+    pieces, width = basins.borders(graph, terrain, basin, members)
     regions = merging.describe(terrain, copies, basin, peaks, width)
-    borders = basins.Borders._make(map(np.concatenate, zip(*pieces, strict=True)))
-    del pieces
-    borders = merging.combine(borders, len(peaks))
-    region = merging.grow(regions, borders, smallest, finder.tree.points.shape[1])[basin]
-    del borders, regions, basin
-    return background.separate(indices, terrain, region)
+    levels = background.Levels(terrain.near_level, terrain.smooth, terrain.rise)
+    del terrain
+    return_freed_memory()
+    borders = basins.join(pieces, len(peaks))
+    region = merging.grow(regions, borders, members, smallest)[basin]
+    del borders, regions, basin, members
+    return background.separate(graph.indices, levels, region)
 
 
 def _neighbour_count(points: int) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchline.cluster.kernels import Array, kernel
-from branchline.cluster.regions.basins import Terrain
+from branchline.cluster.regions.basins import core_weight
 from branchline.cluster.unionfind import flatten, union
 
 # All in levels: 0.7 is twice the spacing.
@@ -20,17 +20,25 @@ _STRAY = 1.4  # above both the point's neighbours and its region's core
 _ABOVE_FLOOR = 0.3  # a region whose core stands out less than this is a chance clump of background
 
 
+class Levels(NamedTuple):
+    """The part of `Terrain` that is needed here."""
+
+    near_level: Array
+    smooth: Array
+    rise: Array
+
+
 class Division(NamedTuple):
     region: Array  # per point
     is_noise: Array
     core: Array  # per region: the typical level of its densest part
 
 
-def separate(neighbours: Array, terrain: Terrain, region: Array) -> Division:
+def separate(neighbours: Array, levels: Levels, region: Array) -> Division:
     """Find the noise. A shelf that most regions do not touch is a sparse region instead."""
-    level = terrain.near_level
-    core = _cores(terrain, region)
-    is_stray = (terrain.rise > _STRAY) & (level > core[region] + _STRAY)
+    level = levels.near_level
+    core = _cores(levels, region)
+    is_stray = (levels.rise > _STRAY) & (level > core[region] + _STRAY)
     edge = _shelf_edge(level, core[region])
     if edge is None:
         return Division(region, is_stray, core)
@@ -50,7 +58,7 @@ def separate(neighbours: Array, terrain: Terrain, region: Array) -> Division:
         touched[region[others[~on_shelf[others]]]] = True
     if 0 < touched.sum() <= (stands_out.sum() + 1) // 3:
         region = np.unique(np.where(in_patch, len(core) + patch, region), return_inverse=True)[1]
-        return Division(region, is_stray & ~in_patch, _cores(terrain, region))
+        return Division(region, is_stray & ~in_patch, _cores(levels, region))
 
     limit = np.where(is_dense, edge, np.maximum(edge, (core + floor) / 2 + 0.1))
     limit[~stands_out] = -np.inf
@@ -58,9 +66,9 @@ def separate(neighbours: Array, terrain: Terrain, region: Array) -> Division:
     return Division(region, is_stray | (level > limit[region]), core)
 
 
-def _cores(terrain: Terrain, region: Array) -> Array:
-    weight = terrain.weight()
-    return np.bincount(region, weight * terrain.near_level) / np.bincount(region, weight)
+def _cores(levels: Levels, region: Array) -> Array:
+    weight = core_weight(levels.smooth)
+    return np.bincount(region, weight * levels.near_level) / np.bincount(region, weight)
 
 
 def _shelf_edge(level: Array, core: Array) -> float | None:

@@ -3,12 +3,12 @@
 Density is handled as *level*: the logarithm of the spacing between points, so lower is denser.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from branchline.cluster.kernels import Array, inline, kernel, run_spans, spans
-from branchline.cluster.regions.neighbours import Neighbours
 
 # So that it crosses no gap, a point climbs only to one of its nearest few neighbours, and beyond
 # the second only within a few of that neighbour's strides.
@@ -17,6 +17,13 @@ _STRIDES = 2.2
 _RANDOM_ROUGHNESS = 0.12  # that of points scattered at random on a plane
 _TIE = 1 + 1e-6
 _CLOSEST = 1e-30
+
+
+class Graph(NamedTuple):
+    """Distances are worked out again when needed: keeping them would double the memory."""
+
+    points: Array
+    indices: Array  # a row lists one point's neighbours, nearest first
 
 
 class Terrain(NamedTuple):
@@ -34,10 +41,19 @@ class Terrain(NamedTuple):
     reach: Array  # the distance to the last neighbour
     mutual: Array  # bit j: neighbour j has this point as a neighbour too
 
-    def weight(self) -> Array:
-        """Averaging with these weights describes a region's core, whatever its fringe is like."""
-        weight: Array = np.exp(-2 * self.smooth, dtype=np.float64)
-        return weight
+
+def core_weight(smooth: Array) -> Array:
+    """Averaging with these weights describes a region's core, whatever its fringe is like."""
+    weight: Array = np.exp(-2 * smooth, dtype=np.float64)
+    return weight
+
+
+class Members(NamedTuple):
+    """Basin i holds points[order[ends[i] : ends[i + 1]]]."""
+
+    points: Array
+    order: Array
+    ends: Array
 
 
 class Borders(NamedTuple):
@@ -48,16 +64,16 @@ class Borders(NamedTuple):
     saddle: Array  # the lowest level at which the border can be crossed
     jump: Array  # the shortest link across it, in strides
     flow: Array  # mutual links across it, each divided by the spacing there
-    weight: Array  # sums over those links, as in `Terrain.weight`
+    weight: Array  # sums over those links, as in `core_weight`
     weighted_level: Array
 
 
-def survey(graph: Neighbours, copies: Array) -> Terrain:
+def survey(graph: Graph, copies: Array) -> Terrain:
     """Measure the density around every point. There must be at least two neighbours."""
     size, count = graph.indices.shape
-    terrain = Terrain._make([*np.empty((10, size), np.float32), np.empty(size, np.uint32)])
+    terrain = Terrain._make(np.empty(size, kind) for kind in [np.float32] * 10 + [np.uint16])
     parts = spans(size, 4096)
-    run_spans(lambda start, stop: _measure(graph.distance, terrain, start, stop), parts)
+    run_spans(lambda start, stop: _measure(graph, terrain, start, stop), parts)
     np.log(terrain.spacing, out=terrain.level)
     np.log(terrain.near_level, out=terrain.near_level)
     ranks = np.log(np.arange(count) + 0.7)
@@ -65,7 +81,8 @@ def survey(graph: Neighbours, copies: Array) -> Terrain:
     terrain.flatness[:] /= ranks.mean() - ranks[: count // 2].mean()
     if copies.max() > 1:
         flatness = float(np.clip(terrain.flatness.mean(), 0.05, 1))
-        mass = np.log(sum((copies[column] for column in graph.indices.T[:_STEPS]), copies))
+        near = graph.indices.T[:_STEPS]
+        mass = np.log(sum((copies[column] for column in near), copies) / (len(near) + 1))
         terrain.level[:] -= flatness * mass
         terrain.near_level[:] -= flatness * mass
     run_spans(lambda start, stop: _smooth(graph, terrain, start, stop), parts)
@@ -74,7 +91,7 @@ def survey(graph: Neighbours, copies: Array) -> Terrain:
     return terrain
 
 
-def climb(graph: Neighbours, terrain: Terrain, is_heavy: Array) -> tuple[Array, Array]:
+def climb(graph: Graph, terrain: Terrain, is_heavy: Array) -> tuple[Array, Array]:
     """Return each point's basin, and each basin's peak.
 
     A heavy point has enough copies to be a cluster, so it takes no long step at all.
@@ -91,16 +108,21 @@ def collapse(parent: Array) -> tuple[Array, Array]:
     """Number the trees of a forest. Return each item's tree, and each tree's root."""
     while not np.array_equal(further := parent[parent], parent):
         parent = further
-    is_root = parent == np.arange(len(parent))
+    is_root = parent == np.arange(len(parent), dtype=parent.dtype)
     return (np.cumsum(is_root, dtype=np.int32) - 1)[parent], np.flatnonzero(is_root)
 
 
+def group(points: Array, basin: Array) -> Members:
+    members = Members(points, np.empty_like(basin), np.r_[0, np.cumsum(np.bincount(basin))])
+    _group(basin, members.ends[:-1].copy(), members.order)
+    return members
+
+
 def borders(
-    points: Array, graph: Neighbours, terrain: Terrain, basin: Array
+    graph: Graph, terrain: Terrain, basin: Array, grouped: Members
 ) -> tuple[list[Borders], Array]:
-    """Return the borders (in pieces, once from each side) and the flow across each basin."""
-    members = np.argsort(basin, kind="stable")
-    ends = np.r_[0, np.cumsum(np.bincount(basin))]
+    """Return the borders, in pieces for `join`, and the flow across each basin."""
+    points, members, ends = grouped
     width = np.zeros(len(ends) - 1)
     side = np.empty(len(points), bool)
     pieces = {}
@@ -108,38 +130,73 @@ def borders(
     def trace(start: int, stop: int) -> None:
         _halve(points, members, ends, np.empty(points.shape[1]), side, start, stop)
         room = (ends[stop] - ends[start]) * graph.indices.shape[1]  # mostly never touched
-        found = Borders(*np.empty((2, room), np.int32), *np.empty((5, room)))
-        slot = np.full(len(width), -1)
+        found = Borders(
+            *np.empty((2, room), np.int32), *np.empty((2, room), np.float32), *np.empty((3, room))
+        )
+        slot = np.full(len(width), -1, np.int32)
         used = _trace(graph, terrain, basin, members, ends, side, slot, found, width, start, stop)
-        pieces[start] = Borders._make(column[:used].copy() for column in found)
+        pieces[start] = combine(Borders._make(column[:used] for column in found), len(width))
 
     run_spans(trace, spans(len(width), 256, most=256))
     return [pieces[start] for start in sorted(pieces)], width
 
 
+def join(pieces: list[Borders], count: int) -> Borders:
+    """Combine the pieces, and empty their list to free them."""
+    whole = Borders._make(map(np.concatenate, zip(*pieces, strict=True)))
+    pieces.clear()
+    return combine(whole, count)
+
+
+def combine(borders: Borders, count: int) -> Borders:
+    """Keep one entry for each pair of different regions."""
+    apart = np.flatnonzero(borders.first != borders.second)
+    a, b = borders.first[apart].astype(np.int64), borders.second[apart]
+    pairs, entry = np.unique(np.minimum(a, b) * count + np.maximum(a, b), return_inverse=True)
+    least = np.full((2, len(pairs)), np.inf, np.float32)
+    for row, values in zip(least, (borders.saddle, borders.jump), strict=True):
+        np.minimum.at(row, entry, values[apart])
+    sums = (np.bincount(entry, values[apart], len(pairs)) for values in borders[4:])
+    first, second = (each.astype(np.int32) for each in np.divmod(pairs, count))
+    return Borders(first, second, *least, *sums)
+
+
+@inline
+def _square(graph: Graph, point: int, rank: int) -> float:
+    other, total = np.uint32(graph.indices[point, rank]), 0.0
+    for column in range(graph.points.shape[1]):
+        total += (graph.points[point, column] - graph.points[other, column]) ** 2
+    return total
+
+
+@inline
+def _distance(graph: Graph, point: int, rank: int) -> float:
+    return math.sqrt(_square(graph, point, rank))
+
+
 @kernel
-def _measure(distance: Array, terrain: Terrain, start: int, stop: int) -> None:
-    count = distance.shape[1]
+def _measure(graph: Graph, terrain: Terrain, start: int, stop: int) -> None:
+    count = graph.indices.shape[1]
     for point in range(start, stop):
         total = _CLOSEST
         for rank in range(count):
-            total += distance[point, rank]
+            total += _distance(graph, point, rank)
             if rank + 1 == count // 2:
                 terrain.near_level[point] = total / (rank + 1)
         terrain.spacing[point] = total / count
-        terrain.stride[point] = distance[point, 1] + _CLOSEST
-        terrain.reach[point] = distance[point, count - 1] * _TIE
+        terrain.stride[point] = _distance(graph, point, 1) + _CLOSEST
+        terrain.reach[point] = _distance(graph, point, count - 1) * _TIE
 
 
 @kernel
-def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
+def _smooth(graph: Graph, terrain: Terrain, start: int, stop: int) -> None:
     count = graph.indices.shape[1]
     for point in range(start, stop):
         bits, mutual, total, squares, rise = np.int64(0), np.int64(0), 0.0, 0.0, 0.0
         for rank in range(count):
             other = np.uint32(graph.indices[point, rank])
             step = terrain.level[other] - terrain.level[point]
-            both = np.int64(graph.distance[point, rank] <= terrain.reach[other])
+            both = np.int64(_square(graph, point, rank) <= np.float64(terrain.reach[other]) ** 2)
             bits |= both << rank
             mutual += both
             total += both * step
@@ -157,19 +214,26 @@ def _smooth(graph: Neighbours, terrain: Terrain, start: int, stop: int) -> None:
 
 @kernel
 def _step_up(
-    graph: Neighbours, terrain: Terrain, is_heavy: Array, parent: Array, start: int, stop: int
+    graph: Graph, terrain: Terrain, is_heavy: Array, parent: Array, start: int, stop: int
 ) -> None:
     index, level = graph.indices, terrain.smooth
     for point in range(start, stop):
         parent[point] = point
         for rank in range(min(_STEPS, (index.shape[1] + 1) // 2)):
             other = index[point, rank]
-            is_long = graph.distance[point, rank] > _STRIDES * terrain.stride[other]
+            is_long = _distance(graph, point, rank) > _STRIDES * terrain.stride[other]
             if is_long and (rank >= 2 or is_heavy[point]):
                 continue
             if level[other] < level[point] or (level[other] == level[point] and other < point):
                 parent[point] = other
                 break
+
+
+@kernel
+def _group(basin: Array, free: Array, members: Array) -> None:
+    for point in range(len(basin)):
+        members[free[basin[point]]] = point
+        free[basin[point]] += 1
 
 
 @inline
@@ -204,7 +268,7 @@ def _halve(
 
 @kernel
 def _trace(
-    graph: Neighbours,
+    graph: Graph,
     terrain: Terrain,
     basin: Array,
     members: Array,
@@ -239,11 +303,12 @@ def _trace(
                 found.weight[entry] += flow * weight
                 found.weighted_level[entry] += flow * weight * terrain.smooth[point]
                 stride = min(terrain.stride[point], terrain.stride[other])
-                found.jump[entry] = min(found.jump[entry], graph.distance[point, rank] / stride)
+                distance = _distance(graph, point, rank)
+                found.jump[entry] = min(found.jump[entry], distance / stride)
                 level = max(terrain.smooth[point], terrain.smooth[other])
                 if level < found.saddle[entry]:
                     # A link longer than the spacing at its denser end crosses a gap.
                     spacing = min(terrain.spacing[point], terrain.spacing[other])
-                    level += np.log(max(1.0, graph.distance[point, rank] / spacing))
+                    level += np.log(max(1.0, distance / spacing))
                     found.saddle[entry] = min(found.saddle[entry], level)
     return used

@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from branchline.cluster.kernels import Array
-from branchline.cluster.regions.basins import Borders, Terrain, collapse
+from branchline.cluster.regions import blobs
+from branchline.cluster.regions.basins import (
+    Borders,
+    Members,
+    Terrain,
+    collapse,
+    combine,
+    core_weight,
+)
+
+_HOPELESS = -1.5  # a border this weak is not worth a second opinion
 
 
 class Regions(NamedTuple):
@@ -25,7 +35,7 @@ class Regions(NamedTuple):
 
 def describe(terrain: Terrain, copies: Array, basin: Array, peaks: Array, width: Array) -> Regions:
     """Start with one region for each basin."""
-    weight = terrain.weight()
+    weight = core_weight(terrain.smooth)
     summed = (copies, None, terrain.roughness, terrain.unevenness, terrain.flatness, weight)
     sums = [np.bincount(basin, values).astype(float) for values in summed]
     weighted_level = np.bincount(basin, weight * terrain.smooth)
@@ -75,15 +85,18 @@ def separation(regions: Regions, borders: Borders) -> Array:
 
     # A valley too shallow for its best crossing to show still shows in the mean of a long border.
     level = np.divide(
-        borders.weighted_level, borders.weight, out=borders.saddle.copy(), where=borders.weight > 0
+        borders.weighted_level,
+        borders.weight,
+        out=borders.saddle.astype(float),
+        where=borders.weight > 0,
     )
     links = (np.minimum(np.minimum(flow, width), smaller) - 20).clip(0)
     seam = ((level - core) * dimension - 0.2) * np.sqrt(links / 100) - 0.22 - 0.05 * thin
     return np.where(seam > 0, np.maximum(score, seam), score)
 
 
-def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Array:
-    """Return each basin's region. The borders must be combined.
+def grow(regions: Regions, borders: Borders, members: Members, smallest: int) -> Array:
+    """Return each basin's region.
 
     In a round, every region looks at its weakest border, and joins the region beyond if that has
     the higher peak and the border is no real one. So the clearest cases are settled first, and
@@ -94,7 +107,12 @@ def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Arr
         count = len(regions.peak)
         a, b = borders.first, borders.second
         # On a line, every chance gap cuts right through.
-        score = separation(regions, borders) - (0.9 if columns == 1 else 0)
+        score = separation(regions, borders) - (0.9 if members.points.shape[1] == 1 else 0)
+        is_judged = (regions.points >= blobs.FEWEST) & (regions.points <= blobs.MOST)
+        doubtful = np.flatnonzero((score > _HOPELESS) & (score < 0) & is_judged[a] & is_judged[b])
+        if len(doubtful):
+            spacing = np.exp(regions.weighted_level / regions.weight)
+            score[doubtful] += blobs.evidence(members, owner, spacing, a[doubtful], b[doubtful])
         small = np.minimum(regions.rows[a], regions.rows[b]) < smallest
         weak = np.flatnonzero((score < 0) | small)
         if len(weak) == 0:
@@ -120,15 +138,3 @@ def grow(regions: Regions, borders: Borders, smallest: int, columns: int) -> Arr
         borders = borders._replace(first=renamed[borders.first], second=renamed[borders.second])
         borders = combine(borders, len(stays))
         owner = renamed[owner]
-
-
-def combine(borders: Borders, count: int) -> Borders:
-    """Keep one entry for each pair of different regions."""
-    apart = np.flatnonzero(borders.first != borders.second)
-    a, b = borders.first[apart].astype(np.int64), borders.second[apart]
-    pairs, entry = np.unique(np.minimum(a, b) * count + np.maximum(a, b), return_inverse=True)
-    least = np.full((2, len(pairs)), np.inf)
-    for row, values in zip(least, (borders.saddle, borders.jump), strict=True):
-        np.minimum.at(row, entry, values[apart])
-    sums = (np.bincount(entry, values[apart], len(pairs)) for values in borders[4:])
-    return Borders(pairs // count, pairs % count, *least, *sums)

@@ -23,24 +23,41 @@ def nearest(tree: Tree, count: int, queries: Array | None = None) -> Neighbours:
 
     The points must be distinct. They are numbered in the tree's order, which also settles ties.
     """
-    size, width = tree.points.shape
+    size = len(tree.points)
     asked = np.arange(size, dtype=np.int32) if queries is None else queries.astype(np.int32)
     shape = len(asked), count
     found = Neighbours(np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def search(start: int, stop: int) -> None:
-        _search(
-            tree,
-            asked[start:stop],
-            Neighbours(found.indices[start:stop], found.distance[start:stop]),
-            np.empty((width, LANES)),
-            np.empty((count + 1, LANES)),  # rank 0 goes to the point itself
-            np.empty((count + 1, LANES), np.int32),
-            np.empty(tree.depth + 2, np.int32),
-        )
+        _fill(tree, asked[start:stop], found.indices[start:stop], found.distance[start:stop])
 
     run_spans(search, spans(len(asked), 512))
     return found
+
+
+def nearest_indices(tree: Tree, count: int) -> Array:
+    """Every point's neighbours without their distances, which would double the memory."""
+    indices = np.empty((len(tree.points), count), np.int32)
+
+    def search(start: int, stop: int) -> None:
+        own = indices[start:stop]
+        _fill(tree, np.arange(start, stop, dtype=np.int32), own, np.empty(own.shape, np.float32))
+
+    run_spans(search, spans(len(indices), 512))
+    return indices
+
+
+def _fill(tree: Tree, queries: Array, indices: Array, distance: Array) -> None:
+    ranks = indices.shape[1] + 1  # rank 0 goes to the point itself
+    _search(
+        tree,
+        queries,
+        Neighbours(indices, distance),
+        np.empty((tree.points.shape[1], LANES)),
+        np.empty((ranks, LANES)),
+        np.empty((ranks, LANES), np.int32),
+        np.empty(tree.depth + 2, np.int32),
+    )
 
 
 @inline
