@@ -140,7 +140,7 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
         return b"".join(chunks)
     if encoding not in (b"gzip", b"deflate"):
         raise InvalidInput("Content-Encoding must be gzip or deflate, or be left out")
-    return await asyncio.to_thread(_inflate, b"".join(chunks), limit)
+    return _inflate(b"".join(chunks), limit)  # not on a thread: one at a time bounds memory
 
 
 async def while_connected(work: Awaitable[T], receive: Receive) -> T:

@@ -23,7 +23,7 @@ class Report(_message.Message):
     def __init__(self, status: _Optional[_Union[Status, _Mapping]] = ..., timings: _Optional[_Mapping[str, Timing]] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("name", "identity", "boot", "address", "url", "gflops", "cores", "cpu_share", "memory_bytes", "links", "probed", "revision", "loaded", "failures", "fitness", "traffic")
+    __slots__ = ("name", "identity", "boot", "address", "url", "gflops", "cores", "cpu_share", "memory_bytes", "links", "probed", "revision", "loaded", "fetched", "failures", "fitness", "traffic")
     class LinksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class Status(_message.Message):
     PROBED_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     LOADED_FIELD_NUMBER: _ClassVar[int]
+    FETCHED_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
     FITNESS_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_FIELD_NUMBER: _ClassVar[int]
@@ -81,10 +82,11 @@ class Status(_message.Message):
     probed: bool
     revision: int
     loaded: _containers.RepeatedCompositeFieldContainer[Segment]
+    fetched: _containers.RepeatedCompositeFieldContainer[Segment]
     failures: _containers.ScalarMap[str, str]
     fitness: _containers.MessageMap[str, Fitness]
     traffic: _containers.MessageMap[str, Traffic]
-    def __init__(self, name: _Optional[str] = ..., identity: _Optional[str] = ..., boot: _Optional[str] = ..., address: _Optional[str] = ..., url: _Optional[str] = ..., gflops: _Optional[float] = ..., cores: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., links: _Optional[_Mapping[str, Link]] = ..., probed: _Optional[bool] = ..., revision: _Optional[int] = ..., loaded: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., failures: _Optional[_Mapping[str, str]] = ..., fitness: _Optional[_Mapping[str, Fitness]] = ..., traffic: _Optional[_Mapping[str, Traffic]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., identity: _Optional[str] = ..., boot: _Optional[str] = ..., address: _Optional[str] = ..., url: _Optional[str] = ..., gflops: _Optional[float] = ..., cores: _Optional[float] = ..., cpu_share: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., links: _Optional[_Mapping[str, Link]] = ..., probed: _Optional[bool] = ..., revision: _Optional[int] = ..., loaded: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., fetched: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., failures: _Optional[_Mapping[str, str]] = ..., fitness: _Optional[_Mapping[str, Fitness]] = ..., traffic: _Optional[_Mapping[str, Traffic]] = ...) -> None: ...
 
 class Fitness(_message.Message):
     __slots__ = ("pace", "busy", "exit_ms", "refused_exits")
@@ -192,7 +194,7 @@ class Segment(_message.Message):
     def __init__(self, version: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., exit: _Optional[bool] = ...) -> None: ...
 
 class Assignment(_message.Message):
-    __slots__ = ("revision", "roles", "peer_key", "peers", "models", "segments", "reserved_bytes")
+    __slots__ = ("revision", "roles", "peer_key", "peers", "models", "segments", "reserved_bytes", "fetch", "attempt")
     class RolesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -221,6 +223,8 @@ class Assignment(_message.Message):
     MODELS_FIELD_NUMBER: _ClassVar[int]
     SEGMENTS_FIELD_NUMBER: _ClassVar[int]
     RESERVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FETCH_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     revision: int
     roles: _containers.ScalarMap[str, str]
     peer_key: str
@@ -228,7 +232,9 @@ class Assignment(_message.Message):
     models: _containers.MessageMap[str, Model]
     segments: _containers.RepeatedCompositeFieldContainer[Segment]
     reserved_bytes: int
-    def __init__(self, revision: _Optional[int] = ..., roles: _Optional[_Mapping[str, str]] = ..., peer_key: _Optional[str] = ..., peers: _Optional[_Mapping[str, Peer]] = ..., models: _Optional[_Mapping[str, Model]] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., reserved_bytes: _Optional[int] = ...) -> None: ...
+    fetch: _containers.RepeatedCompositeFieldContainer[Segment]
+    attempt: int
+    def __init__(self, revision: _Optional[int] = ..., roles: _Optional[_Mapping[str, str]] = ..., peer_key: _Optional[str] = ..., peers: _Optional[_Mapping[str, Peer]] = ..., models: _Optional[_Mapping[str, Model]] = ..., segments: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., reserved_bytes: _Optional[int] = ..., fetch: _Optional[_Iterable[_Union[Segment, _Mapping]]] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class Peer(_message.Message):
     __slots__ = ("address", "boot")

@@ -1,7 +1,6 @@
 """An orchestrator and its nodes as child processes on this machine."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import time
@@ -34,8 +33,10 @@ class LocalCluster:
         self.stop(*self.processes)
 
     def start(self, nodes: int) -> None:
+        from branchline_edge.machine import inspect_machine
+
         self.start_orchestrator()
-        threads = str(max(1, (os.cpu_count() or 1) // max(nodes, 1)))
+        threads = str(max(1, inspect_machine().threads // nodes))
         for number in range(1, nodes + 1):
             self.start_node(number, "--threads", threads)
         self.wait_for_nodes()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 CONNECT_S = 3.0
+_BLOCK_BYTES = 2**16
+_SENDING_S = 30.0
 
 
 def _unreachable(request: Request, error: BaseException) -> Unreachable:
@@ -91,20 +93,25 @@ class Client(Session):
 
     @functools.cached_property
     def _pool(self) -> urllib3.PoolManager:
-        return urllib3.PoolManager(num_pools=64, maxsize=64, retries=False, blocksize=2**18)
+        return urllib3.PoolManager(num_pools=64, maxsize=64, retries=False, blocksize=_BLOCK_BYTES)
 
     def _perform(self, step: Request | Pause) -> Response | Unreachable | None:
         if isinstance(step, Pause):
             time.sleep(step.seconds)
             return None
+        body, headers = step.body, step.headers
+        if isinstance(body, bytes) and len(body) > _BLOCK_BYTES:  # or it is timed as a whole
+            body, headers = io.BytesIO(body), {**headers, "Content-Length": str(len(body))}
+        # urllib3 also sends under the timeout for connecting, which is short for a slow uplink.
+        sending_s = CONNECT_S if body is None or isinstance(body, bytes) else _SENDING_S
         try:
             response = self._pool.urlopen(
                 step.method,
                 step.url,
                 redirect=False,
-                body=step.body,
-                headers=step.headers,
-                timeout=urllib3.Timeout(connect=CONNECT_S, read=step.timeout),
+                body=body,
+                headers=headers,
+                timeout=urllib3.Timeout(connect=sending_s, read=step.timeout),
             )
         except urllib3.exceptions.HTTPError as error:
             return _unreachable(step, error)

@@ -128,6 +128,7 @@ class Agent:
                 revision=self._revision,
                 failures=self.holdings.failures,
                 loaded=[piece._asdict() for piece in engine.stages.loaded()],
+                fetched=[piece._asdict() for piece in sorted(self.holdings.fetched)],
                 cpu_share=engine.vitals.cpu_share,
                 fitness=engine.vitals.fitness,
                 traffic={name: model.traffic.review() for name, model in engine.models.items()},

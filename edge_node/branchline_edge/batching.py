@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from branchline.errors import InvalidInput
+from branchline.errors import InvalidInput, TooLarge
 from branchline.tensors import Tensors
 
 Context = TypeVar("Context")
@@ -92,7 +92,7 @@ class Batcher(Generic[Context, Result]):
                 tensors = {n: np.concatenate([w.tensors[n] for w in batch]) for n in tensors}
             result = await self._run(tensors, batch[0].context)
         except Exception as error:
-            if isinstance(error, InvalidInput) and not alone:  # find whose fault it is
+            if isinstance(error, InvalidInput | TooLarge) and not alone:  # find whose fault it is
                 await self._serve(batch[: len(batch) // 2])
                 await self._serve(batch[len(batch) // 2 :])
                 return

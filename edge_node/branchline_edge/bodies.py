@@ -19,6 +19,7 @@ from branchline.tables import read_table
 from branchline.tensors import Array, Tensors, cast, from_lists
 from branchline_edge.room import JSON_GROWTH, Room
 from branchline_edge.served import Served
+from branchline_edge.signature import dims
 from branchline_edge.stages import PICTURE
 
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
@@ -123,7 +124,14 @@ def _from_array(model: Served, array: Array) -> list[Tensors]:
 
 def _from_table(model: Served, body: bytes, memory: int) -> list[Tensors]:
     table, spec = read_table(body, memory=memory), model.manifest.input
-    if not len(table):
+    if not len(table):  # a header alone is no rows, but any stray line would read as one
+        if spec.kind == "table":
+            for column in spec.recipe.names:
+                table.resolve(column)
+        elif dims(model.manifest.inputs[0])[1:] not in ([len(table.names)], [-1]):
+            raise InvalidInput(
+                "the body is not JSON, .npy or a table with rows; is curl's @ missing?"
+            )
         return []
     return _from_rows(
         model, spec.recipe.encode_table(table) if spec.kind == "table" else table.numbers()

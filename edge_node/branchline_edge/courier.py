@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from branchline.bundle.manifest import Manifest
 from branchline.cascade import Cascade
@@ -12,10 +13,13 @@ from branchline_edge.peers import Peers
 from branchline_edge.stages import PICTURE, Stages
 from branchline_edge.terms import Terms
 
+_MOST_LATE = 2
+
 
 class Courier:
     def __init__(self, node: str, stages: Stages, peers: Peers) -> None:
         self._node, self._stages, self._peers = node, stages, peers
+        self._late: dict[str, set[asyncio.Task[Any]]] = {}  # by peer
 
     async def follow(
         self, route: Sequence[Hop], tensors: Tensors, terms: Terms
@@ -80,4 +84,18 @@ class Courier:
             return await self._peers.forward(route, cascade.tensors, terms, encoding)
         terms = terms._replace(rows=cascade.open_rows)
         sending = self._peers.forward(route, cascade.tensors, terms, encoding)
-        return await asyncio.wait_for(sending, terms.seconds_left())
+        if (left := terms.seconds_left()) is None:
+            return await sending
+        # A frame that is given up still crosses the link. Its timing counts, and few may pile up.
+        late = self._late.setdefault(route[0].node, set())
+        if left <= 0 or len(late) >= _MOST_LATE:
+            sending.close()
+            raise TimeoutError
+        task = asyncio.create_task(sending)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([task], timeout=left)
+        if task.done():
+            return task.result()
+        late.add(task)
+        task.add_done_callback(late.discard)
+        raise TimeoutError

@@ -30,7 +30,7 @@ class Engine:
         self.news = asyncio.Event()  # something that the orchestrator should hear at once
         self.room = Room(name, machine)
         self.vitals = Vitals(machine.cores)
-        self.stages = Stages(name, machine.request_bytes, self.vitals)
+        self.stages = Stages(name, machine.request_bytes, self.vitals, self.room)
         self.peers = Peers()
         self.courier = Courier(name, self.stages, self.peers)
         self.models: dict[str, Served] = {}

@@ -5,8 +5,9 @@ orchestrator. One that did not load is not kept, or a node that ran out of memor
 """
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -27,6 +28,7 @@ from branchline_edge.stages import Piece
 log = logging.getLogger(__name__)
 
 Fetch: TypeAlias = Callable[[str, BlobStore], Awaitable[None]]
+_RETRY_S = 30.0
 _PARALLEL_MS = 0.25  # a segment quicker than this gains nothing from more threads
 
 
@@ -34,6 +36,7 @@ class Holdings:
     def __init__(self, state: Path, engine: Engine, fetch: Fetch, gflops: float) -> None:
         self.assignment = wire.Assignment()
         self.failures: dict[str, str] = {}  # by version
+        self.fetched: set[Piece] = set()  # whose files are here and verified
         self._saved = state / "assignment"
         self._blobs = BlobStore(state / "bundles")
         self._engine, self._fetch, self._gflops = engine, fetch, gflops
@@ -52,42 +55,49 @@ class Holdings:
 
     async def apply(self, assignment: wire.Assignment) -> None:
         """Put routes and tokens in force now; branches follow, in `run`."""
-        versions = {model.version for model in assignment.models.values()}
-        versions |= {segment.version for segment in assignment.segments}
-        stages = self._engine.stages
         async with self._applying:
-            for version in versions - stages.manifests.keys() - self.failures.keys():
-                try:
-                    await self._get(version)
-                    stages.manifests[version] = self._blobs.manifest(version)
-                except Unavailable:
-                    raise
-                except (BranchlineError, OSError) as error:
-                    self._fail(version, error)
-            self.assignment = assignment
-            self.failures = {v: why for v, why in self.failures.items() if v in versions}
-            stages.keep_only(self._wanted(), versions)
-            self._engine.vitals.keep_only(versions)
-            self._engine.update(assignment, self.failures)
+            if assignment.attempt != self.assignment.attempt:
+                self.failures = {}
+            await self._apply(assignment)
         self._wake.set()
 
+    async def _apply(self, assignment: wire.Assignment) -> None:
+        pieces = _pieces([*assignment.segments, *assignment.fetch])
+        versions = {model.version for model in assignment.models.values()}
+        versions |= {piece.version for piece in pieces}
+        stages = self._engine.stages
+        for version in versions - stages.manifests.keys() - self.failures.keys():
+            with self._noting_failure(version):
+                await self._get(version)
+                stages.manifests[version] = self._blobs.manifest(version)
+        self.assignment = assignment
+        self.failures = {v: why for v, why in self.failures.items() if v in versions}
+        self.fetched &= {*pieces}
+        stages.keep_only(_pieces(assignment.segments), versions)
+        self._engine.vitals.keep_only(versions)
+        self._engine.update(assignment, self.failures)
+
     async def run(self) -> None:
-        pause = None
+        pause: float | None = None
         while True:
             await wait_for(self._wake, pause)
-            self._wake.clear()
             try:
+                if pause and not self._wake.is_set():  # a full disk, say, may have passed
+                    async with self._applying:
+                        self.failures = {}
+                        await self._apply(self.assignment)
+                self._wake.clear()
                 while piece := self._missing():
-                    await self._load(piece)
+                    with self._noting_failure(piece.version):
+                        await (self._load if piece in self.fetched else self._fetch_files)(piece)
+                    self._engine.changed.fire()
+                    self._engine.news.set()
                 await self._tidy()
-                pause = None
+                pause = _RETRY_S if self.failures else None
             except (Unavailable, OSError) as error:
                 if pause is None:
                     log.warning("cannot hold the assigned branches yet: %s", error)
                 pause = 1
-
-    def _wanted(self) -> list[Piece]:
-        return [Piece(s.version, s.first, s.last, s.exit) for s in self.assignment.segments]
 
     def _parts(self, piece: Piece) -> list[Branch] | list[Exit]:
         branches = self._engine.stages.manifests[piece.version].branches[
@@ -96,38 +106,39 @@ class Holdings:
         return [branch.exit for branch in branches if branch.exit] if piece.exit else branches
 
     def _missing(self) -> Piece | None:
-        loaded, vitals = self._engine.stages.loaded(), self._engine.vitals
-        for piece in self._wanted():
-            if piece not in loaded and piece.version not in self.failures:
-                (part, *_), refused = self._parts(piece), vitals.of(piece.version).refused_exits
-                if not (isinstance(part, Exit) and part.name in refused):
-                    return piece
+        """The next piece to fetch or load. Those that are to be loaded come first."""
+        stages, vitals = self._engine.stages, self._engine.vitals
+        wanted, loaded = _pieces(self.assignment.segments), stages.loaded()
+        for piece in (*wanted, *_pieces(self.assignment.fetch)):
+            if piece.version in self.failures or piece.version not in stages.manifests:
+                continue
+            part = self._parts(piece)[0]
+            refused = isinstance(part, Exit) and part.name in vitals.of(piece.version).refused_exits
+            if piece not in self.fetched or (
+                piece in wanted and piece not in loaded and not refused
+            ):
+                return piece
         return None
+
+    async def _fetch_files(self, piece: Piece) -> None:
+        for blob in [blob for part in self._parts(piece) for blob in part.blobs()]:
+            await self._get(blob.sha256)
+        self.fetched.add(piece)
 
     async def _load(self, piece: Piece) -> None:
         manifest, parts = self._engine.stages.manifests[piece.version], self._parts(piece)
         time_ms = sum(part.time_ms for part in parts)
         threads = self._engine.machine.threads if time_ms > _PARALLEL_MS else 1
         graph: Segment | Head | None
-        try:
-            for blob in (blob for part in parts for blob in part.blobs()):
-                await self._get(blob.sha256)
-            if isinstance(parts[0], Exit):
-                graph = await self._load_exit(piece, manifest, parts[0], threads)
-            else:
-                graph = await asyncio.to_thread(
-                    Segment, manifest, self._blobs, piece.first, piece.last, threads
-                )
-        except Unavailable:
-            raise
-        except (BranchlineError, OSError, MemoryError) as error:
-            self._fail(piece.version, error)
+        if isinstance(parts[0], Exit):
+            graph = await self._load_exit(piece, manifest, parts[0], threads)
         else:
-            if graph and piece in self._wanted():
-                self._engine.stages.add(piece, graph, threads)
+            graph = await asyncio.to_thread(
+                Segment, manifest, self._blobs, piece.first, piece.last, threads
+            )
+        if graph and piece in _pieces(self.assignment.segments):
+            self._engine.stages.add(piece, graph, threads)
         return_freed_memory()
-        self._engine.changed.fire()
-        self._engine.news.set()
 
     async def _load_exit(
         self, piece: Piece, manifest: Manifest, exit: Exit, threads: int
@@ -152,21 +163,31 @@ class Holdings:
         if not await asyncio.to_thread(self._blobs.holds, sha256):
             await self._fetch(sha256, self._blobs)
 
-    def _fail(self, version: str, error: Exception) -> None:
-        log.error("version %s will not load: %s", version[:12], error)
-        self.failures[version] = str(error) or type(error).__name__
+    @contextlib.contextmanager
+    def _noting_failure(self, version: str) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable:
+            raise
+        except (BranchlineError, OSError, MemoryError) as error:
+            log.error("version %s will not load: %s", version[:12], error)
+            self.failures[version] = str(error) or type(error).__name__
+            self.fetched -= {piece for piece in self.fetched if piece.version == version}
 
     async def _tidy(self) -> None:
         async with self._applying:
             if self._missing():
                 return
             manifests = self._engine.stages.manifests
-            pieces = (piece for piece in self._wanted() if piece.version in manifests)
-            needed = {
-                b.sha256 for piece in pieces for part in self._parts(piece) for b in part.blobs()
-            }
-            await asyncio.to_thread(
-                write_file, self._saved, self.assignment.SerializeToString(), 0o600
+            self.fetched &= {*_pieces([*self.assignment.segments, *self.assignment.fetch])}
+            parts = (part for piece in self.fetched for part in self._parts(piece))
+            self._blobs.keep_only(
+                {b.sha256 for part in parts for b in part.blobs()} | manifests.keys()
             )
-            self._blobs.keep_only(needed | manifests.keys())
+            saved = self.assignment.SerializeToString()
+            await asyncio.to_thread(write_file, self._saved, saved, 0o600)
             return_freed_memory()
+
+
+def _pieces(segments: Iterable[wire.Segment]) -> list[Piece]:
+    return [Piece(s.version, s.first, s.last, s.exit) for s in segments]

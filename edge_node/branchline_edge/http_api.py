@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from branchline.errors import BranchlineError, Unavailable
 from branchline.service.http import Gate, Headers, Reply, create_api, read_body, while_connected
@@ -63,11 +63,17 @@ class Front:
         if scope["method"] != "POST" or not (call := self._call_for(target)):
             await self._api(scope, receive, send)
             return
-        size = engine.room.admit(min(int(headers.get(b"content-length", 0)), limit))
+        admitted = [engine.room.admit(0)]
+
+        async def counted() -> Message:
+            message = await receive()
+            admitted.append(engine.room.admit(len(message.get("body", b"")), 0))
+            return message
+
         try:
-            body = await read_body(headers, receive, limit)
+            body = await read_body(headers, counted, limit)
         finally:
-            engine.room.release(size)
+            engine.room.release(sum(admitted))
         reply = await while_connected(call(headers, body), receive)
         await reply.send(send)
 

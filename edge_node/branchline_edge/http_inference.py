@@ -23,7 +23,7 @@ from branchline_edge.engine import Engine
 from branchline_edge.predictions import predictions_of
 from branchline_edge.room import JSON_GROWTH, TEXT_BYTES
 from branchline_edge.served import Share, is_degraded
-from branchline_edge.terms import wishes_in_query
+from branchline_edge.terms import options_in, wishes_in_query
 
 _JSON_LENGTH = b"inference-header-content-length"
 
@@ -65,7 +65,7 @@ async def infer(
     except orjson.JSONDecodeError as error:
         raise InvalidInput(f"the request is not valid JSON: {error}") from error
     tensors = _read_inputs(_entries(request, "inputs"), view[int(length) :])
-    parameters = _parameters(request)
+    parameters = (options_in(query) | _parameters(request)) if query else _parameters(request)
     all_binary = parameters.get("binary_data_output", False)
     binary = {
         entry["name"]: _parameters(entry).get("binary_data", all_binary)

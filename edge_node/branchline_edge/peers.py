@@ -18,11 +18,14 @@ from branchline_edge.terms import Terms
 
 RELAY = DESCRIPTOR.services_by_name["Relay"]
 CALLEE_HEADER = "branchline-node"  # whom the caller means: addresses get reused
+_SILENCE_S = 1.0
 
 
 class _Stream:
-    def __init__(self, name: str, address: str, key: str) -> None:
-        self._name = name
+    def __init__(self, name: str, address: str, key: str, silent: Callable[[str], None]) -> None:
+        self._name, self._silent = name, silent
+        self.waiting_bytes = 0  # sent, and not yet answered
+        self._watching = self._heard = False
         self._outbox = Outbox()
         self._pending: dict[int, asyncio.Future[Frame]] = {}
         self._ids = itertools.count()
@@ -34,10 +37,24 @@ class _Stream:
         frame.id = number = next(self._ids)
         self._outbox.send(frame, size)
         self._pending[number] = self._loop.create_future()
+        self.waiting_bytes += size
+        if not self._watching:
+            self._watching = self._heard = True
+            self._loop.call_later(_SILENCE_S, self._watch)
         try:
             return await self._pending[number]
         finally:
             del self._pending[number]
+            self.waiting_bytes -= size
+
+    def _watch(self) -> None:
+        """A link that drops its packets gives no error, so silence is the only sign."""
+        self._watching = bool(self._pending)
+        if self._watching:
+            if not self._heard:
+                self._silent(self._name)
+            self._heard = False
+            self._loop.call_later(_SILENCE_S, self._watch)
 
     def close(self, why: str) -> None:
         self.closed = True
@@ -53,6 +70,7 @@ class _Stream:
             pump, why = asyncio.create_task(self._outbox.pump(call.write)), "it closed the stream"
             try:
                 async for frame in incoming(call.read):
+                    self._heard = True
                     if (future := self._pending.get(frame.id)) and not future.done():
                         future.set_result(frame)
             except grpc.RpcError as error:
@@ -77,6 +95,9 @@ class Peers:
             if peers.get(name) != self.known.get(name) or key != self._key:
                 self.hang_up(name, "it left the cluster")
         self.known, self._key = dict(peers), key
+
+    def waiting_bytes(self, name: str) -> int:
+        return self._streams[name].waiting_bytes if name in self._streams else 0
 
     def hang_up(self, name: str, why: str) -> None:
         if stream := self._streams.pop(name, None):
@@ -117,7 +138,9 @@ class Peers:
         if stream is None or stream.closed:
             if name not in self.known:
                 raise Unavailable(f"{name} is not in the cluster")
-            stream = self._streams[name] = _Stream(name, self.known[name].address, self._key)
+            stream = self._streams[name] = _Stream(
+                name, self.known[name].address, self._key, self.on_failure
+            )
         start = time.perf_counter()
         reply = await stream.request(frame, size)
         return reply, max(1000 * (time.perf_counter() - start) - reply.held_ms, 0.001)

@@ -10,14 +10,16 @@ from branchline.cascade import DEGRADED, ORIGIN, origin_name
 from branchline.errors import InvalidInput
 from branchline.tensors import Tensors, jsonable
 from branchline_edge.room import PREDICTION_BYTES, TEXT_BYTES, Room
-from branchline_edge.served import Answer, Share
+from branchline_edge.served import Answer, Share, own_rows
 
 
 def predictions_of(manifest: Manifest, shares: Sequence[Share], room: Room) -> list[Any]:
     if len(shares) > 1:
-        count = sum(a.rows if rows is None else rows.stop - rows.start for a, rows in shares)
-        numbers = manifest.branches[-1].output_bytes // 4 * (manifest.output.kind == "tensor")
-        size = count * (PREDICTION_BYTES + TEXT_BYTES * numbers)
+        pieces = [next(iter(rows.values())) for rows in map(own_rows, shares)]
+        count = sum(len(piece) if piece.ndim else 1 for piece in pieces)
+        size = count * PREDICTION_BYTES
+        if manifest.output.kind == "tensor":
+            size += TEXT_BYTES * sum(a.size for s in shares for a in own_rows(s).values())
         room.require(size, f"{count:,} predictions", "send fewer rows at a time, or use /v2")
     found: list[Any] = []
     for answer, rows in shares:

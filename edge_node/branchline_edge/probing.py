@@ -20,7 +20,8 @@ from branchline_edge.frames import pack
 from branchline_edge.lasting import Lasting
 from branchline_edge.peers import Peers
 
-_ANSWER_S = 10.0
+_ANSWER_S = 3.0  # for a probe, besides the time of the bytes ahead of it
+_SLOWEST = Link(rtt_ms=1000, mbit_per_s=0.05)  # what is assumed of a link not yet measured
 _LONG_ENOUGH_S = 0.04  # a transfer of this length gives the bandwidth; no larger one is sent
 _MAX_RETRY_S = 8.0
 _RECHECK_S = 10.0  # after a link got worse; doubles with each probe, up to the next
@@ -40,7 +41,7 @@ class _Watch:
         self.used_at = 0.0
         self.wake = asyncio.Event()
         self.pause_s = _MAX_RECHECK_S
-        self.doubted = False  # a batch failed on it
+        self.doubted = False  # a batch failed on it, or its answer is overdue
         self.task: asyncio.Task[None]
 
 
@@ -104,12 +105,15 @@ class Prober:
     async def _keep(self, name: str, watch: _Watch, delay: float) -> None:
         await asyncio.sleep(delay)
         while True:
-            before, watch.doubted = self.links.get(name), False
+            before = self.links.get(name)
             try:
-                link = await self._measure(name)
+                if before and watch.doubted:  # it may only be busy, and then its figures stand
+                    await self._round_trip(name, 0)
+                link = before if before and watch.doubted else await self._measure(name)
             except (Unavailable, TimeoutError):
                 self._peers.hang_up(name, "it does not answer")
                 link = Link(reachable=False)
+            watch.doubted = False
             if not before or _differ(before, link):
                 self.links[name] = link
                 self._note()
@@ -144,7 +148,9 @@ class Prober:
         await pack(
             frame, {"filler": np.frombuffer(os.urandom(size), np.uint8)}
         )  # a VPN may compress
-        async with asyncio.timeout(_ANSWER_S):
+        link = self.links[name] if name in self.links and self.links[name].reachable else _SLOWEST
+        expected_s = _expected_ms(link, size + self._peers.waiting_bytes(name)) / 1000
+        async with asyncio.timeout(_ANSWER_S + 4 * expected_s):
             reply, link_ms = await self._peers.request(name, frame, size)
         return link_ms, reply.gap_ms
 

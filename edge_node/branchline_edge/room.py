@@ -33,9 +33,9 @@ class Room:
                 f"{format_size(self.spare_bytes)} to spare; {advice}"
             )
 
-    def admit(self, size: int) -> int:
+    def admit(self, size: int, overhead: int = _REQUEST_OVERHEAD) -> int:
         """Count a request that is under way. Hand the result to `release` afterwards."""
-        size += _REQUEST_OVERHEAD
+        size += overhead
         if self._waiting_bytes + size > self._machine.waiting_bytes:
             raise Unavailable(f"{self._node} has all the requests that it can hold; try again")
         self._waiting_bytes += size

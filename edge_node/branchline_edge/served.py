@@ -31,6 +31,7 @@ Ask: TypeAlias = tuple[Wishes, float | None]  # with the moment at which to degr
 # A batch grows until its tensors or its time, as profiled, reach one of these.
 BATCH_WORK_BYTES = 4 * MB
 BATCH_MS = 50
+_ANSWER_COPIES = 4  # of an answer's tensors, on their way out
 
 
 @dataclass(slots=True)
@@ -73,14 +74,17 @@ class Served:
         self._batch_bytes = row_bytes * max(
             1, int(min(BATCH_WORK_BYTES / work, BATCH_MS / time_ms))
         )
-        self._work_per_byte = work / row_bytes
-        self._batcher = Batcher(self._run, self._batch_bytes)
+        self._batcher, self._hurried, self._auditing = (
+            Batcher(self._run, self._batch_bytes) for _ in range(3)
+        )
+        self._auditing.in_flight = 1
 
     def update(self, entry: wire.Model) -> None:
         self.problem = entry.problem
         self.routes.update(entry.routes)
         self.traffic.rule_out(entry.withdrawn)
-        self._batcher.in_flight = max(1, sum(route.in_flight for route in entry.routes))
+        in_flight = max(1, sum(route.in_flight for route in entry.routes))
+        self._batcher.in_flight = self._hurried.in_flight = in_flight
 
     def timing(self) -> wire.Timing:
         return wire.Timing(
@@ -97,23 +101,28 @@ class Served:
             if rows > 0 and size <= self._batch_bytes:
                 return [await self._submit(parts[0], rows, size, kind, ask)]
         checked = [(part, *self.signature.check(part)) for part in parts]
-        if self.manifest.row_wise:
-            rows = sum(max(part[1], 0) for part in checked)
-            answer_bytes = 3 * rows * self.manifest.branches[-1].output_bytes  # and its copies
-            self._room.require(
-                answer_bytes, f"the answer for {rows:,} rows", "send fewer at a time"
-            )
         shares: list[Share] = []
         window: deque[tuple[asyncio.Future[Share], int]] = deque()
-        waiting_bytes = 0
+        total_bytes = sum(size for _, _, size, _ in checked)
+        waiting_bytes = done_bytes = answer_bytes = 0
+
+        async def collect() -> None:
+            nonlocal waiting_bytes, done_bytes, answer_bytes
+            shares.append(await window[0][0])
+            size = window.popleft()[1]
+            waiting_bytes, done_bytes = waiting_bytes - size, done_bytes + size
+            answer_bytes += sum(array.nbytes for array in own_rows(shares[-1]).values())
+            expected = _ANSWER_COPIES * answer_bytes * total_bytes // max(done_bytes, 1)
+            self._room.require(expected, "the answer", "send fewer rows at a time")
+
         try:
             for piece in (piece for part in checked for piece in self._pieces(*part)):
                 while window and waiting_bytes > self._batch_bytes * self._batcher.in_flight:
-                    shares.append(await window[0][0])
-                    waiting_bytes -= window.popleft()[1]
+                    await collect()
                 window.append((self._submit(*piece, ask), piece[2]))
                 waiting_bytes += piece[2]
-            shares += [await future for future, _ in window]
+            while window:
+                await collect()
         finally:
             for future, _ in window:
                 if not future.cancel() and not future.cancelled():
@@ -135,12 +144,12 @@ class Served:
     def _submit(
         self, tensors: Tensors, rows: int, size: int, kind: Hashable, ask: Ask
     ) -> asyncio.Future[Share]:
-        if size > self._batch_bytes:  # free axes can need far more than the profiled input did
-            self._room.require(int(size * self._work_per_byte), "this input", "send a smaller one")
+        # A request that must degrade in time cannot wait for a place behind those that need not.
+        batcher = self._batcher if ask[1] is None else self._hurried
         if kind is None:
-            return self._batcher.submit(tensors, rows, size, None, ask)
+            return batcher.submit(tensors, rows, size, None, ask)
         if rows:
-            return self._batcher.submit(tensors, rows, size, (kind, ask[0]), ask)
+            return batcher.submit(tensors, rows, size, (kind, ask[0]), ask)
         empty: asyncio.Future[Share] = asyncio.get_running_loop().create_future()
         empty.set_result((Answer(self.signature.no_rows(tensors), [], 0), None))
         return empty
@@ -177,7 +186,7 @@ class Served:
 
     async def _exact_scores(self, tensors: Tensors) -> Array:
         rows, size, _ = self.signature.check(tensors)
-        answer, _ = await self._batcher.submit(tensors, rows, size, None, (_AUDIT, None))
+        answer, _ = await self._auditing.submit(tensors, rows, size, None, (_AUDIT, None))
         return self._scores(answer.outputs)
 
 

@@ -11,6 +11,7 @@ from branchline.cascade import Cascade
 from branchline.errors import InvalidInput, Unavailable
 from branchline.runtime import Head, Segment
 from branchline.tensors import DTYPES, Tensors
+from branchline_edge.room import Room
 from branchline_edge.terms import Terms
 from branchline_edge.vitals import Spent, Vitals
 
@@ -36,6 +37,9 @@ class _Stage:
         self.piece, self.graph, self.threads = piece, graph, threads
         branches = [] if piece.exit else manifest.branches[piece.first : piece.last + 1]
         self.profiled_ms = sum(branch.time_ms for branch in branches)
+        before = manifest.branches[piece.last if piece.exit else piece.first - 1].output_bytes
+        self.profiled_bytes = max(1, before if piece.exit or piece.first else manifest.input_bytes)
+        self.work_bytes = max((branch.work_bytes for branch in branches), default=0)
         self.predictable = manifest.row_wise  # its time follows from its input's size
         self.quick_bytes = -1  # inputs up to this size have been quick
         self.seconds_per_byte = 0.0  # as of its latest runs
@@ -55,9 +59,10 @@ class _Stage:
 
 
 class Stages:
-    def __init__(self, node: str, max_pixels: int, vitals: Vitals) -> None:
+    def __init__(self, node: str, max_pixels: int, vitals: Vitals, room: Room) -> None:
         self.manifests: dict[str, Manifest] = {}  # by version
         self._node, self._max_pixels, self._vitals = node, max_pixels, vitals
+        self._room = room
         self._stages: dict[Piece, _Stage] = {}
         self._chains: dict[tuple[str, int, int], list[_Stage]] = {}
         # One of each: a run already uses every core, and one picture at a time bounds memory.
@@ -118,6 +123,9 @@ class Stages:
     async def _on_thread(
         self, stage: _Stage, cascade: Cascade, terms: Terms, size: int, left: float | None
     ) -> tuple[Any, float]:
+        # Free axes can need far more memory than was reserved for the profiled input.
+        more = stage.work_bytes * (size - stage.profiled_bytes) // stage.profiled_bytes
+        self._room.require(more, "this input", "send a smaller one")
         running = asyncio.get_running_loop().run_in_executor(
             self._runner, stage.timed, cascade.tensors
         )

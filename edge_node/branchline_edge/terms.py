@@ -51,9 +51,13 @@ def read_wishes(options: Mapping[str, object], exact: bool) -> Wishes:
     return Wishes(flag("exact", exact), flag("allow_degraded", False), deadline_ms)
 
 
+def options_in(query: bytes) -> dict[str, str]:
+    return dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+
+
 @functools.lru_cache(maxsize=64)
 def wishes_in_query(query: bytes) -> Wishes:
-    options = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
+    options = options_in(query)
     if unknown := options.keys() - set(Wishes._fields):
         known = ", ".join(Wishes._fields)
         raise InvalidInput(f"there is no option {min(unknown)[:40]!r}; there are {known}")

@@ -7,9 +7,11 @@ time over its profiled time: that depends on the model, its inputs and this CPU,
 
 import asyncio
 import hashlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from branchline.wire.control_pb2 import Fitness
@@ -69,14 +71,22 @@ class Vitals:
                     self.of(version).busy = round(busy, 2)
             # A node that was slowed gets no more work, so it must look for its own recovery.
             if self._share.value < 1 and sum(worked.values()) < _SLICE_S:
-                share = await asyncio.to_thread(_cpu_share) / min(self._nominal, 1)
+                share = (
+                    await asyncio.to_thread(_cores_given, math.ceil(self._nominal)) / self._nominal
+                )
                 if share > 0.85 or share > 1.4 * self._share.value:
                     self._share.reset(1 if share > 0.85 else share)
 
 
-def _cpu_share() -> float:
-    """The CPU that one busy thread gets. Hashing leaves the interpreter free meanwhile."""
+def _cores_given(threads: int) -> float:
+    """The CPU that so many busy threads get. Hashing leaves the interpreter free meanwhile."""
     block, start, used = bytes(2**18), time.perf_counter(), time.process_time()
-    while (elapsed := time.perf_counter() - start) < _SLICE_S:
-        hashlib.sha256(block)
-    return (time.process_time() - used) / elapsed
+
+    def work() -> None:
+        while time.perf_counter() - start < _SLICE_S:
+            hashlib.sha256(block)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(threads):
+            pool.submit(work)
+    return (time.process_time() - used) / (time.perf_counter() - start)

@@ -15,11 +15,15 @@ def assignment_for(
     node: str, members: Mapping[str, Member], models: Mapping[str, Model], tokens: Tokens
 ) -> wire.Assignment:
     # Old and new branches are held side by side where they fit. Where they do not, the old ones
-    # go first, and requests that need them wait at their entry nodes for the new routes.
+    # stay until every node has the new files; requests then wait only while those are loaded.
     segments, reserved = _holdings(node, [d for m in models.values() for d in m.deployments()])
+    fetch: list[wire.Segment] = []
     if reserved > members[node].status.memory_bytes:
-        newest = [d for m in models.values() if (d := m.loading or m.serving)]
-        segments, reserved = _holdings(node, newest)
+        held = [
+            m.loading if _is_fetched(m.loading, members) else m.serving for m in models.values()
+        ]
+        segments, reserved = _holdings(node, [d for d in held if d])
+        fetch, _ = _holdings(node, [m.loading for m in models.values() if m.loading])
     return wire.Assignment(
         roles=tokens.roles,
         peer_key=tokens.peer_key,
@@ -34,7 +38,18 @@ def assignment_for(
             if model.serving
         },
         segments=segments,
+        fetch=fetch,
         reserved_bytes=reserved,
+    )
+
+
+def _is_fetched(deployment: Deployment | None, members: Mapping[str, Member]) -> bool:
+    return deployment is not None and all(
+        node in members
+        and {(s.version, s.first, s.last, s.exit) for s in members[node].status.fetched}.issuperset(
+            deployment.pieces(node)
+        )
+        for node in deployment.placement.memory_bytes
     )
 
 

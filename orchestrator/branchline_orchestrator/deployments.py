@@ -58,8 +58,7 @@ class Model:
     planned_with: object = None  # and its estimates
     outdated_at: float | None = None  # when the estimates first differed from those
     problem: str = ""  # why `serving` has no working placement
-    refused_by: set[str] = field(default_factory=set)  # the boots of nodes that cannot load it
-    unsaved: bool = False
+    refused_by: dict[str, float] = field(default_factory=dict)  # when a node's boot failed to load
 
     def deployments(self) -> Iterator[Deployment]:
         return filter(None, (self.serving, self.loading))

@@ -31,6 +31,10 @@ class Member:
     def status(self) -> wire.Status:
         return self.report.status
 
+    @property
+    def is_up_to_date(self) -> bool:
+        return self.status.revision == self.assignment.revision
+
     def assign(self, assignment: wire.Assignment) -> None:
         assignment.revision = self.assignment.revision
         if assignment != self.assignment:

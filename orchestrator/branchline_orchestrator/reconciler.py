@@ -7,16 +7,25 @@ never takes traffic and one that was acknowledged is never lost.
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from branchline.errors import BranchlineError, Conflict, InvalidInput, NotFound, Unavailable
+from branchline.errors import (
+    BranchlineError,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+    from_status,
+)
 from branchline.service.process import wait_for
 from branchline.wire.control_pb2 import Status
 from branchline_orchestrator.assignments import assignment_for
 from branchline_orchestrator.deployments import KEPT_RELEASES, Deployment, Model, Release, Trial
 from branchline_orchestrator.members import Members
 from branchline_orchestrator.planner import Objective
+from branchline_orchestrator.records import Records
 from branchline_orchestrator.replanning import note_withdrawals, replan
 from branchline_orchestrator.shelf import Shelf
 from branchline_orchestrator.store import Store
@@ -30,19 +39,21 @@ LOADING_S = 1800.0  # how long nodes get to fetch and load a release
 
 class Reconciler:
     def __init__(self, store: Store, shelf: Shelf, members: Members, tokens: Tokens) -> None:
-        self._store, self._shelf, self._members, self._tokens = store, shelf, members, tokens
-        self.models = {
-            name: Model(serving=Deployment.model_validate_json(record))
-            for name, record in store.load("deployment").items()
-        }
+        self._shelf, self._members, self._tokens = shelf, members, tokens
+        self.records = Records(store)
+        self.models = {name: Model(serving=found) for name, found in self.records.load().items()}
+        self._attempt = secrets.randbits(32)
         self._awaited = {node for model in self.models.values() for node in model.nodes()}
         self._started_at = members.clock()
         self._releases = 0  # counts the changes that may free memory for other models
         self._lock = asyncio.Lock()
 
+    def serving(self, name: str) -> Deployment | None:
+        return self.models[name].serving if name in self.models else None
+
     def deployment(self, name: str) -> Deployment:
-        if (model := self.models.get(name)) and model.serving:
-            return model.serving
+        if serving := self.serving(name):
+            return serving
         raise NotFound(f"no model is named {name!r}; `branchline status` lists them")
 
     async def deploy(
@@ -50,7 +61,7 @@ class Reconciler:
     ) -> None:
         """Return once every node answers with this version; on an error, nothing has changed."""
         async with self._lock:
-            serving = self.models[name].serving if name in self.models else None
+            serving = self.serving(name)
             earlier = (serving.release, *serving.earlier) if serving else ()
             earlier = tuple(r for r in earlier if r.version != version)[:KEPT_RELEASES]
             trial = self._begin(name, version, objective, pin, earlier)
@@ -67,14 +78,18 @@ class Reconciler:
 
     async def undeploy(self, name: str) -> None:
         async with self._lock:
-            self.deployment(name)
-            await asyncio.to_thread(self._store.delete, "deployment", name)
+            if name not in self.models:
+                self.deployment(name)
+            await self.records.write(name, lambda: None)
             self._abandon(self.models.pop(name), Conflict(f"{name!r} was undeployed meanwhile"))
         await self.publish()
 
     async def publish(self) -> None:
         """Take a step, and wait until the nodes act on it."""
         await self.step()
+        while self._awaited:
+            await asyncio.sleep(0.1)
+            await self.step()
         await self._members.settled()
 
     async def run(self) -> None:
@@ -91,16 +106,19 @@ class Reconciler:
                 return  # nodes serve from what they have until they are told otherwise
             self._awaited.clear()
             for name, model in list(self.models.items()):
-                note_withdrawals(name, model, self._members)
+                if note_withdrawals(name, model, self._members):
+                    self.records.outdated.add(name)
                 await self._plan(name, model)
                 await self._switch(name, model)
                 if not (model.serving or model.trial):
                     del self.models[name]
             connected = self._members.connected()
             for node, member in connected.items():
-                member.assign(assignment_for(node, connected, self.models, self._tokens))
-            await self._save_placements()
-            self._shelf.keep_only({v for model in self.models.values() for v in model.versions()})
+                assignment = assignment_for(node, connected, self.models, self._tokens)
+                assignment.attempt = self._attempt
+                member.assign(assignment)
+            if self.records.settled:  # or the store may still name a version that is gone here
+                self._shelf.keep_only({v for m in self.models.values() for v in m.versions()})
 
     def _begin(
         self,
@@ -112,7 +130,8 @@ class Reconciler:
     ) -> Trial:
         model = self.models.setdefault(name, Model())
         if model.trial:
-            raise Conflict(f"{name!r} is being deployed already; wait for that to end")
+            self._abandon(model, Conflict(f"a later deploy of {name!r} took this one's place"))
+        self._attempt += 1
         release = Release(
             version=version, objective=objective, pin=tuple(pin), deployed_at=datetime.now(UTC)
         )
@@ -138,15 +157,24 @@ class Reconciler:
         self._members.dirty.set()
 
     async def _plan(self, name: str, model: Model) -> None:
+        # Only one release is planned at a time, and mending the running one comes first.
+        holders = model.serving.placement.memory_bytes if model.serving else {}
+        lost = holders.keys() - self._members.connected().keys()
+        if model.trial and lost and not model.problem:
+            self._abandon(model, Unavailable(f"{min(lost)} was lost meanwhile; deploy again"))
         others = (other for other in self.models.values() if other is not model)
         try:
             planned = await replan(name, model, others, self._members, self._shelf, self._releases)
-        except BranchlineError as error:
+        except Exception as error:  # one model's trouble must not stop the others
+            known = isinstance(error, BranchlineError)
             if model.trial:
-                self._abandon(model, type(error)(f"cannot place {name!r}: {error}"))
-            elif model.problem != str(error):
-                log.warning("cannot place %s: %s", name, error)
+                status = error.status if isinstance(error, BranchlineError) else 500
+                self._abandon(model, from_status(status, f"cannot place {name!r}: {error}"))
+            elif model.problem == str(error):
+                return
+            else:
                 model.loading, model.problem = None, str(error)
+            log.warning("cannot place %s: %s", name, error, exc_info=not known)
             return
         if planned:
             model.loading = planned
@@ -159,28 +187,29 @@ class Reconciler:
         version, members = loading.release.version, self._members.connected()
         holders = {node: members.get(node) for node in loading.placement.memory_bytes}
         for node, member in holders.items():
-            if member and (failure := member.status.failures.get(version)):
+            current = member and member.is_up_to_date and member.assignment.attempt == self._attempt
+            if member and current and (failure := member.status.failures.get(version)):
                 if model.trial:
                     self._abandon(model, InvalidInput(f"{node} cannot load {name!r}: {failure}"))
                 else:
                     log.warning("%s cannot load %s: %s", node, name, failure)
-                    model.refused_by.add(member.status.boot)
+                    model.refused_by[member.status.boot] = self._members.clock()
                     self._members.dirty.set()
                 return
         if not all(m and self._has_loaded(m.status, loading) for m in holders.values()):
             return
         if model.trial:
             try:
-                await self._save(name, loading)
+                await self.records.write(name, lambda: loading)
             except Unavailable as error:
                 self._abandon(model, error)
                 return
             model.trial.outcome.set_result(None)
-            model.trial, model.problem, model.refused_by = None, "", set()
+            model.trial, model.problem, model.refused_by = None, "", {}
             self._releases += 1
         if not model.serving or model.serving.placement.paths() != loading.placement.paths():
             log.info("%s %s runs on %s", name, version[:12], ", ".join(holders))
-            model.unsaved = True
+            self.records.outdated.add(name)
         model.serving, model.loading = loading, None
 
     def _has_loaded(self, status: Status, deployment: Deployment) -> bool:
@@ -192,18 +221,3 @@ class Reconciler:
             if branch.exit and branch.exit.name in refused:
                 loaded.add((version, number, number, True))
         return loaded.issuperset(deployment.pieces(status.name))
-
-    async def _save_placements(self) -> None:
-        """Routes move whether or not the store is there; it catches up when it is."""
-        for name, model in self.models.items():
-            if model.unsaved and model.serving:
-                try:
-                    await self._save(name, model.serving)
-                except Unavailable as error:
-                    log.warning("the placement of %s is not stored yet: %s", name, error)
-                    return
-                model.unsaved = False
-
-    async def _save(self, name: str, deployment: Deployment) -> None:
-        record = deployment.model_dump_json().encode()
-        await asyncio.to_thread(self._store.put, "deployment", name, record)

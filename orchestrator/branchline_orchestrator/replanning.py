@@ -9,13 +9,14 @@ from branchline_orchestrator.members import Members
 from branchline_orchestrator.planner import plan
 from branchline_orchestrator.shelf import Shelf
 
+REFUSAL_S = 60.0  # a node that could not load a bundle is not asked again for this long
 SETTLE_S = 2.0  # new estimates wait this long, since one change shows on several nodes in turn
 
 
-def note_withdrawals(name: str, model: Model, members: Members) -> None:
-    """A lossy step that drift ruled out at one entry node is ruled out at all."""
+def note_withdrawals(name: str, model: Model, members: Members) -> bool:
+    """A lossy step that drift ruled out at one entry node is ruled out at all. True if new."""
     if not (serving := model.serving):
-        return
+        return False
     found = {
         step: f"at {node}, {evidence}"
         for node, status in members.ready().items()
@@ -24,7 +25,7 @@ def note_withdrawals(name: str, model: Model, members: Members) -> None:
     }
     if found.keys() - serving.withdrawn.keys():
         model.serving = serving.model_copy(update={"withdrawn": found | serving.withdrawn})
-        model.unsaved = True
+    return model.serving is not serving
 
 
 async def replan(
@@ -44,6 +45,8 @@ async def replan(
         node: max(0, status.memory_bytes - sum(other.memory_on(node) for other in others))
         for node, status in statuses.items()
     }
+    recent = members.clock() - REFUSAL_S
+    model.refused_by = {boot: at for boot, at in model.refused_by.items() if at > recent}
     if not model.trial:
         free_bytes |= {n: 0 for n, status in statuses.items() if status.boot in model.refused_by}
     traffic = [status.traffic[name] for status in statuses.values() if name in status.traffic]

@@ -16,7 +16,13 @@ from branchline_orchestrator.control import Control
 from branchline_orchestrator.members import Members
 from branchline_orchestrator.reconciler import Reconciler
 from branchline_orchestrator.shelf import Shelf
-from branchline_orchestrator.store import RedisStore, SqliteStore, Store, check_format
+from branchline_orchestrator.store import (
+    RedisStore,
+    SqliteStore,
+    Store,
+    check_format,
+    pair_with_folder,
+)
 from branchline_orchestrator.tokens import Tokens
 
 log = logging.getLogger(__name__)
@@ -43,6 +49,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
 
     store = _open_store(settings)
     check_format(store)
+    pair_with_folder(store, state)
     tokens = Tokens(store)
     tokens.adopt_file(state / home.ADMIN_TOKEN_FILE, "admin")
     tokens.adopt_file(settings.node_token_file or state / home.NODE_TOKEN_FILE, "node")
@@ -60,7 +67,10 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     write_file(state / home.URL_FILE, f"{url}\n".encode())
     try:
         gate = create_gate(reconciler, members, tokens, shelf, grpc_port)
-        async with running(reconciler.run(), stop=stop), serving_http(gate, listener):
+        async with (
+            running(reconciler.run(), reconciler.records.catch_up(reconciler.serving), stop=stop),
+            serving_http(gate, listener),
+        ):
             log.info(
                 "the orchestrator is at %s; its token is in %s", url, state / home.ADMIN_TOKEN_FILE
             )

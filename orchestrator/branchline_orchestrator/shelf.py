@@ -9,7 +9,7 @@ from pathlib import Path
 
 from branchline.bundle.archive import unpack_bundle
 from branchline.bundle.blobs import BlobStore
-from branchline.errors import NotFound, Unavailable
+from branchline.errors import InvalidInput, NotFound, Unavailable
 from branchline_orchestrator.planner import Profile
 
 
@@ -62,7 +62,10 @@ class Shelf:
         if self._uploads or versions == self._kept:
             return
         present = [version for version in versions if self.blobs.path(version).exists()]
-        files = {blob.sha256 for v in present for blob in self.blobs.manifest(v).blobs()}
+        try:
+            files = {blob.sha256 for v in present for blob in self.blobs.manifest(v).blobs()}
+        except InvalidInput:  # a damaged manifest, until it is deployed again or removed
+            return
         self.blobs.keep_only({*present, *files})
         self._profiles = {v: p for v, p in self._profiles.items() if v in versions}
         self._kept = versions

@@ -1,5 +1,6 @@
 """Where the orchestrator's records last: SQLite in its state folder, or Redis."""
 
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from branchline.errors import Conflict, InvalidInput, Unavailable
+from branchline.files import write_file
 
 FORMAT = b"1"
 
@@ -85,3 +87,16 @@ def check_format(store: Store) -> None:
         store.put("meta", "format", FORMAT)
     elif found != FORMAT:
         raise Conflict(f"the store has format {found.decode()}; upgrade Branchline to open it")
+
+
+def pair_with_folder(store: Store, folder: Path) -> None:
+    """Refuse a store that is not this folder's, since its bundles would look unused and go."""
+    path, stored = folder / "cluster.id", store.load("meta").get("cluster")
+    if path.exists() and path.read_bytes() != stored:
+        raise Conflict(
+            f"{folder} belongs with another store; give the --redis that it last had, if any, "
+            f"or delete {path.name} there to start again with no models"
+        )
+    if stored is None:
+        store.put("meta", "cluster", stored := secrets.token_hex(16).encode())
+    write_file(path, stored)

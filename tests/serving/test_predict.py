@@ -93,6 +93,7 @@ def test_no_rows_get_no_predictions(dense, post, body):
         (b'{"instances": [{"z": [1]}]}', "'x' is missing"),
         (b'{"instances": ' + b"[" * 500 + b"]" * 500 + b"}", "limit of 32"),
         (b"a,b\n1,2\n", "takes [any, 8]"),
+        (b"photo.jpg", "@ missing"),
         (csv(rows(2)).rsplit(b",", 1)[0] + b",oops", "c7"),
         (npy(rows(2))[:-3], ".npy"),
         (npy(np.array([{}])), ".npy"),
