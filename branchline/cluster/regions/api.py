@@ -132,19 +132,21 @@ def _divide(finder: _Finder, copies: Array, min_samples: int | None) -> backgrou
 
 def _grow(finder: _Finder, copies: Array, smallest: int) -> background.Division:
     return_freed_memory()
-    graph = finder.graph(_neighbour_count(len(copies)))
+    count = _neighbour_count(len(copies))
+    graph = finder.graph(count)
     terrain = basins.survey(graph, copies)
     basin, peaks = basins.climb(graph, terrain, copies >= smallest)
     members = basins.group(graph.points, basin)
+    return_freed_memory()
     pieces, width = basins.borders(graph, terrain, basin, members)
+    del graph  # 64 bytes a point, of which the background would need few
     regions = merging.describe(terrain, copies, basin, peaks, width)
     levels = background.Levels(terrain.near_level, terrain.smooth, terrain.rise)
     del terrain
-    return_freed_memory()
     borders = basins.join(pieces, len(peaks))
     region = merging.grow(regions, borders, members, smallest)[basin]
     del borders, regions, basin, members
-    return background.separate(graph.indices, levels, region)
+    return background.separate(finder.tree, count, levels, region)
 
 
 def _neighbour_count(points: int) -> int:

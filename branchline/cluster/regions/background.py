@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from branchline.cluster.kdtree import Tree
 from branchline.cluster.kernels import Array, kernel
 from branchline.cluster.regions.basins import core_weight
+from branchline.cluster.regions.neighbours import nearest
 from branchline.cluster.unionfind import flatten, union
 
 # All in levels: 0.7 is twice the spacing.
@@ -34,7 +36,7 @@ class Division(NamedTuple):
     core: Array  # per region: the typical level of its densest part
 
 
-def separate(neighbours: Array, levels: Levels, region: Array) -> Division:
+def separate(tree: Tree, count: int, levels: Levels, region: Array) -> Division:
     """Find the noise. A shelf that most regions do not touch is a sparse region instead."""
     level = levels.near_level
     core = _cores(levels, region)
@@ -49,12 +51,14 @@ def separate(neighbours: Array, levels: Levels, region: Array) -> Division:
     stands_out = is_dense | (core < floor - _ABOVE_FLOOR)
 
     patch = np.arange(len(region), dtype=np.int32)
-    _connect(neighbours, on_shelf, patch)
+    shelf = np.flatnonzero(on_shelf)
+    neighbours = nearest(tree, count, shelf).indices
+    _connect(shelf, neighbours, on_shelf, patch)
     flatten(patch)
-    in_patch = np.bincount(patch)[patch] >= neighbours.shape[1]
+    in_patch = np.bincount(patch)[patch] >= count
     touched = np.zeros(len(core), bool)
     for column in neighbours.T[:4]:
-        others = column[in_patch]
+        others = column[in_patch[shelf]]
         touched[region[others[~on_shelf[others]]]] = True
     if 0 < touched.sum() <= (stands_out.sum() + 1) // 3:
         region = np.unique(np.where(in_patch, len(core) + patch, region), return_inverse=True)[1]
@@ -100,9 +104,8 @@ def _shelf_edge(level: Array, core: Array) -> float | None:
 
 
 @kernel
-def _connect(index: Array, chosen: Array, parent: Array) -> None:
-    for point in range(len(index)):
-        if chosen[point]:
-            for other in index[point]:
-                if chosen[other]:
-                    union(parent, point, other)
+def _connect(shelf: Array, neighbours: Array, on_shelf: Array, parent: Array) -> None:
+    for row in range(len(shelf)):
+        for other in neighbours[row]:
+            if on_shelf[other]:
+                union(parent, shelf[row], other)
