@@ -110,14 +110,18 @@ def exits(name: str, data: Path) -> None:
         )
 
     with serving(bundle) as (_, client):
-        (bare_ms, expected), (node_ms, found) = in_turns(
-            inputs, bare.scores, lambda given: client.predict("m", body(given))["predictions"][0]
+        (bare_ms, expected), (node_ms, found), (exact_ms, _) = in_turns(
+            inputs,
+            bare.scores,
+            lambda given: client.predict("m", body(given))["predictions"][0],
+            lambda given: client.predict("m", body(given), exact=True),
         )
     same = sum(p["index"] == scores.argmax() for p, scores in zip(found, expected, strict=True))
     early = fmean(prediction["exit"] != "final" for prediction in found)
     print(
-        f"{name}, tolerance {bundles.TOLERANCE}: bare {bare_ms:.2f} ms, node {node_ms:.2f} ms: "
-        f"{bare_ms / node_ms:.2f}x as fast; {early:.0%} left early; {same} of {len(inputs)} agree"
+        f"{name}: bare {bare_ms:.2f} ms; node {exact_ms:.2f} ms exact, {node_ms:.2f} ms with the "
+        f"tolerance, {bare_ms / node_ms:.2f}x as fast as bare; {early:.0%} left early; "
+        f"{same} of {len(inputs)} agree"
     )
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 CONNECT_S = 3.0
-_BLOCK_BYTES = 2**16
+_BLOCK_BYTES = 2**18
 _SENDING_S = 30.0
 
 

@@ -1,6 +1,6 @@
 """What the planner is told: a bundle's profile and the nodes' figures, corrected by live ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import fmean, median
 
 from branchline.wire import control_pb2 as wire
@@ -13,9 +13,13 @@ Statuses = Mapping[str, wire.Status]
 
 
 def estimate_cluster(
-    statuses: Statuses, version: str, profile: Profile, free_bytes: Mapping[str, int]
+    statuses: Statuses,
+    version: str,
+    profile: Profile,
+    free_bytes: Mapping[str, int],
+    rivals: Collection[str],
 ) -> Cluster:
-    """The nodes and links, as they are for one bundle."""
+    """The nodes and links, as they are for one bundle. `rivals` are other models' versions."""
     fitness = {name: s.fitness.get(version) or wire.Fitness() for name, s in statuses.items()}
     gains = {name: 1 + EXTRA_CORE_GAIN * max(s.cores - 1, 0) for name, s in statuses.items()}
     # The bundle's time on one thread, over its profiled time.
@@ -41,7 +45,7 @@ def estimate_cluster(
                 gflops=profile.gflops / paces[name],
                 cores=cores,
                 memory_bytes=free_bytes[name],
-                busy=min(1, sum(f.busy for v, f in status.fitness.items() if v != version)),
+                busy=min(1, sum(f.busy for v, f in status.fitness.items() if v in rivals)),
                 exit_ms={exit: times[name] / gain for exit, times in exit_ms.items()},
                 refused_exits=frozenset(fitness[name].refused_exits),
             )

@@ -53,7 +53,10 @@ async def replan(
     profile = estimate_profile(
         shelf.profile(release.version), [t for t in traffic if t.release == release.id]
     )
-    cluster = estimate_cluster(statuses, release.version, profile, free_bytes)
+    rivals = {other.serving.release.version for other in others if other.serving} - {
+        release.version
+    }
+    cluster = estimate_cluster(statuses, release.version, profile, free_bytes, rivals)
 
     circumstances = (
         (release, epoch, withdrawn.keys(), set(model.refused_by)),

@@ -50,7 +50,7 @@ def test_a_starved_process_is_told_from_a_slow_model(monkeypatch):
 
 def nodes(**statuses):
     given = {name: wire.Status(**{"cores": 1, "cpu_share": 1, **s}) for name, s in statuses.items()}
-    cluster = estimate_cluster(given, "v", PROFILE, dict.fromkeys(given, 0))
+    cluster = estimate_cluster(given, "v", PROFILE, dict.fromkeys(given, 0), {"w"})
     return {node.name: node for node in cluster.nodes}
 
 
@@ -61,7 +61,11 @@ def test_one_nodes_timing_corrects_those_that_have_none():
 
 def test_twins_count_as_equal_and_other_models_as_load():
     found = nodes(
-        a={"gflops": 100}, b={"gflops": 104, "fitness": {"v": {"busy": 0.3}, "w": {"busy": 0.5}}}
+        a={"gflops": 100},
+        b={
+            "gflops": 104,
+            "fitness": {"v": {"busy": 0.3}, "w": {"busy": 0.5}, "replaced": {"busy": 0.2}},
+        },
     )
     assert found["a"].gflops == found["b"].gflops
     assert (found["a"].busy, found["b"].busy) == (0, 0.5)
