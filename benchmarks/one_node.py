@@ -7,6 +7,7 @@ The node and the bare model take turns, input by input, so that both meet the sa
 
 import argparse
 import contextlib
+import random
 import shutil
 import tempfile
 import time
@@ -42,8 +43,10 @@ def serving(bundle: Path) -> Iterator[tuple[LocalCluster, Client]]:
 def in_turns(inputs: Sequence[Any], *calls: Callable[[Any], Any]) -> list[tuple[float, list[Any]]]:
     """Each call's mean milliseconds, and its results."""
     times, results = [[] for _ in calls], [[] for _ in calls]
+    turns, order = list(zip(calls, times, results, strict=True)), random.Random(0)
     for given in [*inputs[:3], *inputs]:
-        for call, spent, found in zip(calls, times, results, strict=True):
+        order.shuffle(turns)  # whoever follows another finds the caches cold
+        for call, spent, found in turns:
             start = time.perf_counter()
             found.append(call(given))
             spent.append(1000 * (time.perf_counter() - start))

@@ -13,6 +13,7 @@ class Route:
     def __init__(self, route: wire.Route) -> None:
         self.hops = route.hops[:]
         self.nodes = [hop.node for hop in self.hops]
+        self.lossy = any(hop.encoding == "q8" for hop in self.hops)
         self.share, self.in_flight = route.share, route.in_flight
         self.under_way = 0
         self.rows = 0

@@ -157,7 +157,9 @@ class Served:
     async def _run(self, tensors: Tensors, ask: Ask) -> Answer:
         (wishes, deadline), route, traffic = ask, self.routes.choose(), self.traffic
         rows, size, kind = self.signature.check(tensors)
-        exits, lossy = (0, False) if wishes.exact else (traffic.exits, traffic.lossy)
+        exits, lossy = (
+            (0, False) if wishes.exact else (traffic.exits, traffic.lossy and route.lossy)
+        )
         terms = Terms(self.version, max(rows, 0), exits, lossy, wishes.allow_degraded, deadline)
         route.under_way += 1
         start = perf_counter()
