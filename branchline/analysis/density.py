@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 import numpy as np
 import polars as pl
 
-from branchline.analysis.points import to_points
+from branchline.analysis.points import Points, to_points
 from branchline.analysis.result import Analysis, analyse
 from branchline.analysis.settings import Settings
 from branchline.cluster.regions.heap import return_freed_memory
@@ -34,6 +34,7 @@ def cluster_table(
     points = to_points(table, settings)
     if not keep_spellings:
         table.forget_spellings(points.numeric)
+        _blank_unread(table, points, settings)
     progress("clustering", 0.3)
     if settings.eps is None:
         from branchline.cluster.regions import region_dbscan
@@ -61,6 +62,16 @@ def cluster_table(
         advice = "try a larger eps, or none" if settings.eps else "try fewer columns"
         analysis.notes.append(f"No rows lie densely enough to form a cluster; {advice}.")
     return analysis
+
+
+def _blank_unread(table: Table, points: Points, settings: Settings) -> None:
+    """Free the columns, such as ids and free text, that no profile or score will read."""
+    named = [settings.label, settings.causes, *(each.column for each in settings.indicators)]
+    read = {table.find(name) for name in named if name}
+    for note in points.columns:
+        if note.use == "left out" and not note.categorical and note.name not in read:
+            blank = pl.repeat(None, len(table), eager=True).alias(note.name)
+            table.frame.replace_column(table.names.index(note.name), blank)
 
 
 @contextmanager

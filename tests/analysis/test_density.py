@@ -134,3 +134,17 @@ def test_tables_with_nothing_to_find_get_a_plain_answer(eps):
 def test_wrong_options_are_named(options, message):
     with pytest.raises(InvalidInput, match=message):
         cluster("x,y\n1,2\n3,4\n", **options)
+
+
+def test_forgetting_spellings_changes_no_result(blobs):
+    points, truth = blobs
+    names = [f"site {row}" for row in range(len(truth))]
+    columns = {"name": names, "x": points[:, 0], "y": points[:, 1], "truth": truth}
+    text = pl.DataFrame(columns).with_columns(zone=pl.format("zone {}", "truth")).write_csv()
+    settings = Settings.checked({"label": "Truth"})
+    kept, lean = (
+        cluster_table(settings.read(text.encode()), settings, keep_spellings=keep)
+        for keep in (True, False)
+    )
+    np.testing.assert_equal(lean.to_json(), kept.to_json())
+    assert lean.table.cell(0, "name") is None

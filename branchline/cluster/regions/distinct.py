@@ -41,15 +41,19 @@ def distinct_rows(rows: Array) -> Distinct:
     hashes = np.empty(len(points), np.uint64)
     _hash(points.view(np.uint64), hashes)
     order = np.argsort(hashes)
-    points = points.take(order, axis=0)
+    del hashes
     is_new = np.zeros(len(points), bool)
     is_new[0] = True
     for column in points.T:
+        column[:] = column[order]
         is_new[1:] |= column[1:] != column[:-1]
     of_row = np.empty(len(points), np.int32)
     of_row[order] = np.cumsum(is_new, dtype=np.int32) - 1
-    copies = np.diff(np.flatnonzero(is_new), append=len(points)).astype(np.int32)
-    return Distinct(points.compress(is_new, axis=0), copies, of_row, 2.0 ** (exponent + 1))
+    del order
+    copies = np.diff(np.flatnonzero(np.append(is_new, True))).astype(np.int32)
+    if len(copies) < len(points):
+        points = points.compress(is_new, axis=0)
+    return Distinct(points, copies, of_row, 2.0 ** (exponent + 1))
 
 
 def _middle(values: Array) -> float:
