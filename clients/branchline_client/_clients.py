@@ -101,7 +101,8 @@ class Client(Session):
             return None
         body, headers = step.body, step.headers
         if isinstance(body, bytes) and len(body) > _BLOCK_BYTES:  # or it is timed as a whole
-            body, headers = io.BytesIO(body), {**headers, "Content-Length": str(len(body))}
+            headers = {**headers, "Content-Length": str(len(body))}
+            body = io.BytesIO(body)
         # urllib3 also sends under the timeout for connecting, which is short for a slow uplink.
         sending_s = CONNECT_S if body is None or isinstance(body, bytes) else _SENDING_S
         try:
