@@ -160,3 +160,40 @@ def link_drop(photos: Photos, before_s: float = 4, after_s: float = 18) -> dict[
         "{} requests, none failed; means of {:.0f}, {:.0f} and {:.0f} ms".format(len(spans), *means)
     )
     return {"points": points, "moved_s": moved_s}
+
+
+def node_slows(photos: Photos) -> None:
+    """The neighbour, which serves the device over a slow uplink, loses its CPU and gets it back."""
+    with testbed() as bed:
+        _start_site(bed, Shape(6, 50))
+        bed.admin.deploy(photos.plain, "m")
+        device = bed.entry(DEVICE)
+        photos.mean_ms(device, 24)
+        for cores in (0.1, 0.5):
+            first, start = describe(bed.route("m", DEVICE)), time.perf_counter()
+            bed.limit(NEIGHBOUR, cores)
+            while (second := describe(bed.route("m", DEVICE))) == first:
+                assert time.perf_counter() - start < 60, "the route did not move"
+                assert photos.is_right(device, 0)
+            print(f"{cores} core: {first}, then after {time.perf_counter() - start:.1f} s {second}")
+
+
+def packed_hops(photos: Photos) -> None:
+    """Two nodes that must share the model over a slow link, with no room for the int8 pass."""
+    with testbed() as bed:
+        bed.shapes = {(DEVICE, NEIGHBOUR): Shape(6, 10)}
+        for number in (1, 2):
+            bed.start(number, 0.8, "--memory", "72MB")
+        bed.cluster.wait_for_nodes()
+        for name, bundle, tolerance in (
+            ("exact", photos.plain, 0),
+            ("with tolerance", photos.fast, bundles.TOLERANCE),
+        ):
+            bed.admin.deploy(bundle, "m")
+            route = bed.route("m", DEVICE)
+            mean_ms = photos.mean_ms(
+                bed.entry(DEVICE), len(photos.files) if tolerance else 24, tolerance
+            )
+            print(
+                f"{name}: {describe(route)}; {mean_ms:.0f} ms, planned {route['predicted_ms']:.0f}"
+            )

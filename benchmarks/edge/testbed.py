@@ -24,15 +24,15 @@ class Testbed:
         self.shapes: dict[tuple[str, str], Shape] = {}  # by the two nodes, in order of their names
         self._proxies = Proxies()
 
-    def start(self, number: int, cores: float, shaped: bool = True) -> str:
-        name, options = f"node-{number}", []
+    def start(self, number: int, cores: float, *options: str, shaped: bool = True) -> str:
+        name = f"node-{number}"
         if shaped:
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
             front = self._proxies.open(port, lambda caller: self._link(self._owner(caller), name))
-            options = ["--grpc-port", str(port), "--advertise", f"127.0.0.1:{front}"]
+            options += ("--grpc-port", str(port), "--advertise", f"127.0.0.1:{front}")
         self.cluster.start_node(number, *options)
-        self._limit(name, cores)  # long before it has started far enough to read its limits
+        self.limit(name, cores)  # long before it has started far enough to read its limits
         return name
 
     def entry(self, name: str, over: Shape | None = None) -> Client:
@@ -55,7 +55,7 @@ class Testbed:
                 return name
         raise LookupError(port)
 
-    def _limit(self, name: str, cores: float) -> None:
+    def limit(self, name: str, cores: float) -> None:
         quota, version_1 = round(cores * PERIOD_US), (_CGROUPS / "cpu").is_dir()
         group = (_CGROUPS / "cpu" if version_1 else _CGROUPS) / f"branchline-{os.getpid()}-{name}"
         if not group.exists():

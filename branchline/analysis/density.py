@@ -10,7 +10,7 @@ import polars as pl
 from branchline.analysis.points import Points, to_points
 from branchline.analysis.result import Analysis, analyse
 from branchline.analysis.settings import Settings
-from branchline.cluster.regions.heap import return_freed_memory
+from branchline.heap import return_freed_memory
 from branchline.tables import Table
 
 MIN_SAMPLES = 5  # scikit-learn's default

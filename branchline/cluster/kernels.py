@@ -25,7 +25,13 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and allocates nothing."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    # Before it reads its cache, numba imports all that it can compile, SciPy included. Code that
+    # allocates nothing loads without that, in a third less time and 30 MB less.
+    stored: Any = getattr(dispatcher, "_cache", None)
+    if hasattr(stored, "_load_overload"):
+        stored.load_overload = stored._load_overload
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -155,18 +153,6 @@ class Table:
         for name in map(self.resolve, names):
             numbers = pl.Series(name, self.values(name).values)
             self.frame.replace_column(self.names.index(name), numbers)
-
-    @contextmanager
-    def spellings_on_disk(self, names: Iterable[str]) -> Iterator[None]:
-        """`forget_spellings` for the length of the block."""
-        import polars as pl
-
-        with tempfile.TemporaryFile() as file:
-            self.frame.write_ipc(file)
-            self.forget_spellings(names)
-            yield
-            file.seek(0)
-            self.frame = pl.read_ipc(file)
 
     def _column(self, column: str) -> pl.Series:
         """Its name gets quotes, as for messages: polars would take `*` or `^a$` for a pattern."""

@@ -17,12 +17,12 @@ from branchline.bundle.blobs import BlobStore
 from branchline.bundle.manifest import Branch, Exit, Manifest
 from branchline.errors import BranchlineError, Unavailable
 from branchline.files import write_file
+from branchline.heap import return_freed_memory
 from branchline.runtime import Head, Segment
 from branchline.service.process import wait_for
 from branchline.wire import control_pb2 as wire
 from branchline_edge.checking import try_exit
 from branchline_edge.engine import Engine
-from branchline_edge.machine import return_freed_memory
 from branchline_edge.stages import Piece
 
 log = logging.getLogger(__name__)

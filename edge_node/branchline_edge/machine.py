@@ -1,6 +1,5 @@
 """The CPU and memory that this process may really use. A container's limits count."""
 
-import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -13,7 +12,6 @@ from branchline.sizes import MB
 
 MAX_REQUEST_BYTES = 64 * MB
 MIN_REQUEST_BYTES = 8 * MB
-_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -82,15 +80,3 @@ def _words(path: Path, separator: str | None = None) -> list[str]:
         return path.read_text().strip().split(separator)
     except OSError:
         return []
-
-
-def share_one_heap() -> None:
-    """glibc gives each thread a heap that keeps its own peak, and those would add up."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what loading and unloading freed, and a container's limit counts it."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -3,8 +3,9 @@
 import asyncio
 
 from branchline.errors import TooLarge, Unavailable
+from branchline.heap import return_freed_memory
 from branchline.sizes import KB, MB, format_size
-from branchline_edge.machine import Machine, return_freed_memory
+from branchline_edge.machine import Machine
 
 JSON_GROWTH = 20  # a parsed document, over its text
 TEXT_BYTES = 32  # to write one number as JSON, with the copies on its way out

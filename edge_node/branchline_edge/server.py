@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from branchline.files import write_file
+from branchline.heap import share_one_heap
 from branchline.home import is_loopback
 from branchline.names import check_name
 from branchline.runtime import measure_gflops
@@ -23,7 +24,7 @@ from branchline_edge.engine import Engine
 from branchline_edge.fast_lane import FastLane
 from branchline_edge.grpc_inference import inference_service
 from branchline_edge.http_api import Front
-from branchline_edge.machine import inspect_machine, share_one_heap
+from branchline_edge.machine import inspect_machine
 from branchline_edge.peers import RELAY
 from branchline_edge.relay import Relay
 

@@ -12,11 +12,11 @@ from branchline.cluster.kdtree import Tree
 from branchline.cluster.kernels import Array
 from branchline.cluster.regions import background, basins, hashing, merging, published, rounding
 from branchline.cluster.regions.distinct import REACH, distinct_rows
-from branchline.cluster.regions.heap import return_freed_memory
 from branchline.cluster.regions.linking import dbscan_with_radii
 from branchline.cluster.regions.neighbours import nearest_indices
 from branchline.cluster.validation import as_count, as_points, as_radius
 from branchline.errors import InvalidInput
+from branchline.heap import return_freed_memory
 
 _NEIGHBOURS = 16
 _SMALLEST = 6  # rows in a cluster, unless `min_samples` says otherwise
