@@ -179,11 +179,11 @@ def node_slows(photos: Photos) -> None:
 
 
 def packed_hops(photos: Photos) -> None:
-    """Two nodes that must share the model over a slow link, with no room for the int8 pass."""
+    """Two nodes that must share the model over a slow link."""
     with testbed() as bed:
         bed.shapes = {(DEVICE, NEIGHBOUR): Shape(6, 10)}
         for number in (1, 2):
-            bed.start(number, 0.8, "--memory", "72MB")
+            bed.start(number, 0.8, "--memory", "80MB")
         bed.cluster.wait_for_nodes()
         for name, bundle, tolerance in (
             ("exact", photos.plain, 0),

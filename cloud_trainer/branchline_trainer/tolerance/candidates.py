@@ -17,8 +17,9 @@ from branchline_trainer.timing import race_ms
 from branchline_trainer.tolerance.heads import Pooling
 from branchline_trainer.tolerance.policy import Costs
 
-# Stretches of the model's time that each get one. Trying a lossy cut runs the rest of the model.
-_LOSSY_STRETCHES = ((0.15, 0.45), (0.45, 0.7), (0.7, 0.9), (0.9, 1))
+_FIRST_LOSSY_DEPTH = 0.15  # of the model's time; before that, the input is smaller to send
+_LOSSY_RUNS = 4  # of the whole model, for each sample: trying a lossy cut runs the rest of it
+# Stretches of the model's time that each get one.
 _HEAD_STRETCHES = ((0.1, 0.3), (0.3, 0.5), (0.5, 0.65), (0.65, 0.8))
 
 
@@ -46,20 +47,18 @@ class Cut:
 
 
 def lossy_cuts(cut: Cut) -> dict[int, Packing]:
-    """In each stretch, the cut where least crosses."""
-    chosen = {}
-    for stretch in _LOSSY_STRETCHES:
-        options = {}
-        for i in cut.open_cuts(*stretch):
-            branch = cut.manifest.branches[i]
-            exact = branch.zstd.size if branch.zstd else branch.output_bytes
-            if packed := packing("q8", cut.entering[i + 1], exact):
-                options[i] = packed
-        if options:
-            least = min(packed.size for packed in options.values())
-            best = next(i for i, packed in options.items() if packed.size < 1.1 * least)
-            chosen[best] = options[best]
-    return chosen
+    """The cuts where least crosses, as many as there is time to try: memory may force any."""
+    branches, options = cut.manifest.branches, {}
+    for i in cut.open_cuts(_FIRST_LOSSY_DEPTH, 1):
+        exact = branches[i].zstd
+        size = exact.size if exact else branches[i].output_bytes
+        if packed := packing("q8", cut.entering[i + 1], size):
+            options[i] = packed
+    chosen, left_ms = {}, _LOSSY_RUNS * sum(branch.time_ms for branch in branches)
+    for i in sorted(options, key=lambda i: options[i].size):
+        if (rest_ms := sum(branch.time_ms for branch in branches[i + 1 :])) <= left_ms:
+            chosen[i], left_ms = options[i], left_ms - rest_ms
+    return dict(sorted(chosen.items()))
 
 
 def poolings(cut: Cut) -> dict[int, Pooling]:
