@@ -41,6 +41,18 @@ def decimal_mark(columns: Iterable[pl.Series]) -> DecimalMark | None:
     return None if commas == points else "," if commas > points else "."
 
 
+def refuse_doubtful_points(column: pl.Series) -> None:
+    if column.dtype != pl.String:
+        return
+    if len(rows := column.str.contains(r"^\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*$").arg_true()):
+        row = rows[0]
+        raise InvalidInput(
+            f"row {row + 1}, column {column.name}: the point in {cells.quoted(column[row])} "
+            "may mark decimals or thousands; write the number without it, or say which mark is "
+            "the decimal one (decimal)"
+        )
+
+
 def guess_kind(column: pl.Series) -> Kind:
     """The kind of most cells in a sample."""
     if column.null_count() == len(column):

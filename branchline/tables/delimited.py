@@ -65,7 +65,9 @@ def read_delimited(data: bytes, budget: Budget) -> Table:
                     f"put quotes around any value that holds {separator!r}"
                 )
         frame = _parse(data, separator, lines_above, width, truncate=True)
-    return finish(frame, rows, layout, "." if separator == "," else None)
+    table = finish(frame, rows, layout, "." if separator == "," else None)
+    table.points_in_doubt = separator == ";"  # the separator of places that write 1.234,5
+    return table
 
 
 def _parse(

@@ -50,6 +50,7 @@ class Table:
         self.has_header = has_header
         self.notes = list(notes)
         self.decimal: DecimalMark | None = None
+        self.points_in_doubt = False  # 1.234 is refused unless something shows the decimal mark
         self._usual_decimal = usual_decimal
         self._numbers: dict[str, Values] = {}
         self._kinds: dict[str, Kind] = {}
@@ -111,6 +112,8 @@ class Table:
 
         name = self.resolve(column)
         if name not in self._numbers:
+            if self.points_in_doubt and not self._decimal_mark:
+                columns.refuse_doubtful_points(self._column(name))
             self._numbers[name] = columns.numbers(self._column(name), lambda: self._decimal_mark)
         return self._numbers[name]
 

@@ -202,6 +202,14 @@ def test_the_decimal_mark_can_be_given_or_shown_by_another_column():
     assert read("x;y;z\n1,234;2,5;1.200\n").numbers().tolist() == [[1.234, 2.5, 1200]]
 
 
+def test_points_between_semicolons_are_not_guessed():
+    with pytest.raises(InvalidInput, match=r"row 2.*1\.102.*decimals or thousands"):
+        read("x;y\n279;2\n1.102;3\n").numbers()
+    assert read("x;y\n1.102;3\n", decimal=",").numbers()[0, 0] == 1102
+    for text in ("x;y\n1.102;0.5\n", "x,y\n1.102,3\n", "x\ty\n1.102\t3\n"):
+        assert read(text).numbers()[0, 0] == 1.102
+
+
 @pytest.mark.parametrize(
     "spelling",
     [
