@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from branchline.access import ROLES
 from branchline_cli import options
 from branchline_cli.commands import Commands, add_command
 from branchline_cli.output import print_json
@@ -40,7 +41,7 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("token", help="make a token")
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     parser = add_command(actions, "create", _token, "print a new token; it is shown this once")
-    parser.add_argument("--role", choices=["admin", "node", "client"], required=True)
+    parser.add_argument("--role", choices=ROLES, required=True)
 
 
 def _client() -> "Client":

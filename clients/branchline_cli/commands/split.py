@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from branchline.sizes import format_size
 from branchline_cli.commands import Commands, add_command
+from branchline_cli.options import names
 from branchline_cli.output import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument(
         "--exits",
-        type=lambda text: text.split(","),
+        type=names,
         default=(),
         metavar="A,B",
         help="outputs of the model that are side exits of its own",
